@@ -1,0 +1,3 @@
+from transport.cli.main import main
+
+main()

@@ -1,0 +1,67 @@
+"""The settings of a read or a write, whatever the provider."""
+
+import zoneinfo
+from collections.abc import Mapping
+from string.templatelib import Template
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, SkipValidation
+
+from transport.options import Options
+
+TABLE_SYNONYMS = ("stream", "sheet", "collection")
+
+
+def _several(names: Any) -> Any:
+    return (names,) if isinstance(names, str) else names
+
+
+def _known_zone(name: str) -> str:
+    try:
+        zoneinfo.ZoneInfo(name)
+    except zoneinfo.ZoneInfoNotFoundError, OSError, ValueError:
+        raise ValueError("this is not a zone's name, such as 'UTC' or 'Europe/Berlin'") from None
+    return name
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_several)]
+
+
+class ReadSettings(Options):
+    table: str | None = None
+    """The table, view, sheet, collection or stream."""
+    select: Names | None = None
+    """Patterns for tables and columns, such as `orders`, `users.*` and `!users.ssn`."""
+    sql: str | Template | None = None
+    """A query with `:name` parameters, or a t-string."""
+    params: SkipValidation[Mapping[str, Any] | None] = None
+    """The values of a query's parameters. On HTTP, the query string."""
+    columns: Names | None = None
+    """The columns to keep, in this order."""
+    filters: SkipValidation[list[Any] | None] = None
+    """A list of `(column, operator, value)`, all of which must hold."""
+    limit: NonNegativeInt | None = None
+    """The most rows to read."""
+    types: dict[str, Any] | None = None
+    """A type for each named column. A value that would change is an error."""
+    decimals: Literal["auto", "exact", "float"] = "auto"
+    """Decimals in a frame: floats where no digit is lost, always decimals, or always floats."""
+    state: str | None = None
+    """The name of a bookmark to resume from. `commit()` moves it."""
+
+
+class WriteSettings(Options):
+    table: str | None = None
+    """The table, sheet, collection or stream."""
+    if_exists: Literal["append", "replace", "upsert", "fail"] | None = None
+    """What to do with rows that are already there."""
+    key: Names = ()
+    """The columns that identify a row."""
+    types: dict[str, Any] | None = None
+    """A type for each named column. A value that would change is an error."""
+    schema_changes: Literal["forbid", "add", "text"] | None = None
+    """Whether columns may be added and widened (`add`), and also become text (`text`)."""
+    round: bool = False
+    """Permit rounding a value to the stored precision."""
+    timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    """The zone of zoneless times, when they meet a zoned column or the reverse."""

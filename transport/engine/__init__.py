@@ -1,0 +1,1 @@
+"""Moves batches from any source to any sink. It names no provider."""

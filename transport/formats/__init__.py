@@ -1,0 +1,1 @@
+"""Bytes to Arrow and back. Files, HTTP and taps share this code."""

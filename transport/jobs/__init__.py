@@ -1,0 +1,1 @@
+"""Jobs: one source, through plugins, into one or several targets."""

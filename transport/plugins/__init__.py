@@ -1,0 +1,1 @@
+"""Plugins: functions that take a DataFrame and return one, after a read or before a write."""

@@ -1,0 +1,181 @@
+"""The reader: a store's rows, through plugins, as frames or Arrow."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from html import escape
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+
+from transport.call_settings import ReadSettings
+from transport.catalog import Catalog
+from transport.contract import BATCH_ROWS, Batch, Event, Scan
+from transport.endpoint import Endpoint
+from transport.engine import state
+from transport.engine.batches import gathered, rechunked, without_versions
+from transport.errors import Boundary, SettingsError
+from transport.plugins.pipeline import Plugins
+from transport.progress import Progress
+from transport.providers import registry
+from transport.reading import Reading
+from transport.values.kinds import type_name
+from transport.values.settling import settled
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Reader:
+    """Made by `transport.get.reader`. Each method also takes any setting that it does."""
+
+    def __init__(self, endpoint: Endpoint[ReadSettings]) -> None:
+        self.endpoint = endpoint
+        self._source = registry.make_source(endpoint.provider, endpoint.options)
+        self._plugins = Plugins(endpoint.plugins)
+        self._last: Reading | None = None
+        self._delivered: Reading | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        """What the last read decided."""
+        return list(self._last.notes) if self._last else []
+
+    def read(self, table: str | None = None, **settings: Any) -> pd.DataFrame:
+        """One table. Takes `sql`, `params`, `columns`, `filters`, `limit` and `plugins`."""
+        with self._boundary():
+            (frame,) = self._frames(self.start(table=table, **settings), several=False).values()
+            return frame
+
+    def read_all(self, select: Any = None, **settings: Any) -> dict[str, pd.DataFrame]:
+        """Several tables, sheets or streams, by name."""
+        with self._boundary():
+            return self._frames(self.start(select=select, **settings), several=True)
+
+    def arrow(self, table: str | None = None, **settings: Any) -> pa.Table:
+        """One table in the source's own types."""
+        with self._boundary():
+            reading = self.start(table=table, **settings)
+            (batch,) = self._gathered(reading, reading.scans(several=False, whole=True))
+            result = reading.pipeline.on_table(batch.data, batch.stream, piece=False)
+            self._delivered = reading
+            return result
+
+    def chunks(self, rows: int = BATCH_ROWS, **settings: Any) -> Generator[pd.DataFrame]:
+        """One table in frames of `rows` rows, all with the same dtypes."""
+        if not isinstance(rows, int) or rows < 1:
+            raise SettingsError("chunks() needs rows= of 1 or more. Name a table with table=.")
+        with self._boundary():
+            return self._chunks(self.start(**settings), rows)
+
+    def batches(self, **settings: Any) -> Generator[pa.Table]:
+        """One table in Arrow pieces of the source's choosing, in bounded memory."""
+        with self._boundary():
+            reading = self.start(**settings)
+            (scan,) = reading.scans(several=False)
+            with closing(self._events(reading, [scan])) as events:
+                pieces = (Batch(scan.stream, table) for table in _tables(reading, events))
+                results = reading.pipeline.on_events(pieces)
+                tables = (event.data for event in results if isinstance(event, Batch))
+                yield from settled(tables) if reading.pipeline else tables
+            self._delivered = reading
+
+    def discover(self, **settings: Any) -> Catalog:
+        """The streams that the store holds, as they are before plugins."""
+        with self._boundary():
+            return self.start(**settings).source.discover()
+
+    def meta(self, table: str | None = None, **settings: Any) -> list[dict[str, str]]:
+        """One table's column names and types, as they are before plugins."""
+        with self._boundary():
+            reading = self.start(table=table, **settings)
+            (scan,) = reading.scans(several=False)
+            if scan.query is None:
+                columns = reading.source.describe(scan.stream).columns
+                return [{"name": column.name, "type": column.type} for column in columns]
+            reading = self.start(**{**settings, "limit": 1})
+            (batch,) = self._gathered(reading, reading.scans(several=False))
+            return [{"name": c.name, "type": type_name(c.type)} for c in batch.data.schema]
+
+    def commit(self) -> None:
+        """Confirm the last complete read: save its bookmark, and let a queue drop its messages."""
+        with self._boundary():
+            reading, self._delivered = self._delivered, None
+            if reading is None:
+                return
+            name = reading.endpoint.call.state
+            if name is not None and reading.checkpoint is not None:
+                state.save(name, reading.checkpoint)
+            reading.source.acknowledge()
+
+    def start(self, plugins: Any = None, **settings: Any) -> Reading:
+        """Check one call's settings. Nothing is read yet."""
+        endpoint, source = self.endpoint.overridden(settings), self._source
+        if endpoint.options is not self.endpoint.options:
+            source = registry.make_source(endpoint.provider, endpoint.options)
+        self._delivered = None
+        self._last = Reading(endpoint, source, self._plugins.pipeline(plugins))
+        return self._last
+
+    def close(self) -> None:
+        with self._boundary():
+            self._source.close()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.arrow().__arrow_c_stream__(requested_schema)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        table = self.endpoint.call.table
+        return f"<Reader {self.endpoint}{f', table {table}' if table else ''}>"
+
+    def _repr_html_(self) -> str:
+        return f"<code>{escape(repr(self))}</code>"
+
+    def _boundary(self) -> Boundary:
+        return Boundary(f"read from {self.endpoint}")
+
+    def _events(self, reading: Reading, scans: list[Scan]) -> Generator[Event]:
+        name = reading.endpoint.call.state
+        with closing(reading.events(scans, state.load(name) if name else None)) as events:
+            yield from Progress("Reading").counting(events)
+
+    def _gathered(self, reading: Reading, scans: list[Scan]) -> list[Batch]:
+        with closing(self._events(reading, scans)) as events:
+            return [event for event in gathered(events) if isinstance(event, Batch)]
+
+    def _frames(self, reading: Reading, *, several: bool) -> dict[str, pd.DataFrame]:
+        batches = self._gathered(reading, reading.scans(several=several, whole=True))
+        frames = {b.stream: _frame(reading, b.stream, b.data, piece=False) for b in batches}
+        self._delivered = reading
+        return frames
+
+    def _chunks(self, reading: Reading, rows: int) -> Generator[pd.DataFrame]:
+        with self._boundary():
+            if not reading.pipeline.per_chunk:
+                (batch,) = self._gathered(reading, reading.scans(several=False, whole=True))
+                frame = _frame(reading, batch.stream, batch.data, piece=True)
+                for start in range(0, max(len(frame), 1), rows):
+                    yield frame.iloc[start : start + rows]
+            else:
+                (scan,) = reading.scans(several=False)
+                with closing(self._events(reading, [scan])) as events:
+                    for table in rechunked(_tables(reading, events), rows):
+                        yield _frame(reading, scan.stream, table, piece=True)
+            self._delivered = reading
+
+
+def _tables(reading: Reading, events: Iterator[Event]) -> Iterator[pa.Table]:
+    tables = (event.data for event in without_versions(events) if isinstance(event, Batch))
+    return settled(tables) if reading.source.drifts else tables
+
+
+def _frame(reading: Reading, stream: str, table: pa.Table, *, piece: bool) -> pd.DataFrame:
+    from transport.frames import to_frame
+
+    frame = to_frame(table, decimals=reading.endpoint.call.decimals, piece=piece)
+    return reading.pipeline.on_frame(frame, stream) if table.num_columns else frame

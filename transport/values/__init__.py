@@ -1,0 +1,1 @@
+"""Exact values in Arrow: type names, checked casts, common types and JSON."""
