@@ -1,0 +1,40 @@
+"""RabbitMQ queues."""
+
+from pydantic import PositiveFloat
+
+from transport.contract import Provider
+from transport.options import Options, Secret
+
+
+class RabbitOptions(Options):
+    url: str | None = None
+    """An `amqp://` or `amqps://` address, in place of `host`, `port` and `vhost`."""
+    host: str = "localhost"
+    """The broker's name or address."""
+    port: int = 5672
+    """The broker's port."""
+    vhost: str = "/"
+    """The virtual host."""
+    queue: str | None = None
+    """The queue. `table` names one too."""
+    username: str | None = None
+    """The user to sign in as."""
+    password: Secret | None = None
+    """The user's password."""
+    timeout: PositiveFloat = 60
+    """Seconds to wait for the broker."""
+
+    def location(self) -> str:
+        return f"{self.url or f'{self.host}:{self.port}'} {self.queue or ''}".strip()
+
+
+RABBITMQ = Provider(
+    "rabbitmq",
+    "RabbitMQ queues",
+    RabbitOptions,
+    source="transport.providers.rabbitmq.source:RabbitSource",
+    sink="transport.providers.rabbitmq.sink:RabbitSink",
+    modes=("append",),
+    drivers={"pika": "pika"},
+    tested="real",
+)
