@@ -8,10 +8,11 @@ from typing import Any
 
 from transport import documents, home
 from transport.errors import NotFoundError, SettingsError, suggestion
-from transport.redaction import secrets_in
+from transport.redaction import scrub, secrets_in
 
 _FILE = "transport-registry.json"
 _LABEL = re.compile(r"\w[\w.-]*")
+_PLACE_SETTINGS = ("url", "path", "host", "database", "db", "bucket", "tap", "target", "table")
 _WRITTEN_BY_OTHER_TOOLS = ("email", "version")
 
 
@@ -22,6 +23,12 @@ class Connection:
     label: str
     settings: Mapping[str, Any] = field(repr=False)
     shared: bool
+
+    @property
+    def place(self) -> str:
+        """Where it points, with nothing secret."""
+        given = [self.settings.get(name) for name in _PLACE_SETTINGS]
+        return scrub(" ".join(part for part in given if isinstance(part, str)))
 
 
 def saved() -> dict[str, Connection]:

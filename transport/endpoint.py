@@ -9,8 +9,8 @@ from typing import Any, Self
 from transport import connections, documents, home, locations
 from transport.call_settings import TABLE_SYNONYMS, ReadSettings, WriteSettings
 from transport.contract import Provider
-from transport.errors import NotFoundError, SettingsError
-from transport.options import Options, validate
+from transport.errors import NotFoundError, SettingsError, suggestion
+from transport.options import Options, setting_names, validate
 from transport.plugins.pipeline import as_specs
 from transport.plugins.steps import PluginSpec
 from transport.providers import registry
@@ -104,6 +104,18 @@ def resolve[Call: Options](
         settings.pop("params", None)
     options, call = _validated(provider, call_model, settings)
     return Endpoint(provider, options, call, plugins, label, settings)
+
+
+def check_saved(settings: Mapping[str, Any]) -> None:
+    """Refuse a misspelt provider or setting. Values may be references, or be given later."""
+    name = settings.get("provider") or locations.implied_provider(settings)
+    if name is None:
+        raise SettingsError("The settings name no provider. `transport providers` lists them.")
+    provider = registry.find(name)
+    known = [*setting_names(provider.options), *_CALL_SETTINGS, "provider", "plugins", "context"]
+    for setting in _normal(settings).keys() - set(known):
+        hint = suggestion(setting, known)
+        raise SettingsError(f"The {provider.name} provider has no setting {setting!r}. {hint}")
 
 
 def _default_label() -> str:

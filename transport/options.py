@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, SecretStr, ValidationError
+from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, SecretStr, ValidationError
 
 from transport.errors import SettingsError, suggestion
 from transport.redaction import remember, scrub
@@ -42,6 +42,16 @@ class Options(BaseModel):
     __str__ = __repr__
 
 
+def setting_names(model: type[BaseModel]) -> list[str]:
+    """Every name by which a model takes a setting."""
+    names = []
+    for name, field in model.model_fields.items():
+        alias = field.validation_alias
+        aliases = alias.choices if isinstance(alias, AliasChoices) else [alias]
+        names += [name, *(other for other in aliases if isinstance(other, str))]
+    return names
+
+
 def validate[Model: BaseModel](
     model: type[Model], settings: Mapping[str, Any], owner: str, also_known: tuple[str, ...] = ()
 ) -> Model:
@@ -50,7 +60,7 @@ def validate[Model: BaseModel](
         return model.model_validate(settings)
     except ValidationError as error:
         problems = error.errors(include_input=False)
-    known = [field.alias or name for name, field in model.model_fields.items()] + list(also_known)
+    known = [*setting_names(model), *also_known]
     unknown = [problem for problem in problems if problem["type"] == "extra_forbidden"]
     problem = (unknown or problems)[0]
     name = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))

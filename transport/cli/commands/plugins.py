@@ -1,0 +1,66 @@
+"""The `plugin-*` commands."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import transport
+from transport.cli.arguments import settings_option, shared_option
+from transport.cli.output import Message
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from transport.plugins.checks import PluginCheck
+
+
+@click.command("plugin-add")
+@click.argument("alias")
+@click.argument("file")
+@shared_option
+def plugin_add(alias: str, file: str, shared: bool) -> Message:
+    """Check a Python file of plugins, and store a copy under an alias."""
+    from transport.plugins import registry
+
+    return Message(f"Added {', '.join(registry.add(alias, file, shared=shared))}")
+
+
+@click.command("plugin-list")
+def plugin_list() -> pd.DataFrame:
+    """List the stored and the built-in plugins."""
+    from transport.plugins.inventory import inventory
+
+    return inventory()
+
+
+@click.command("plugin-test")
+@click.argument("plugin", metavar="ALIAS.NAME", type=click.UNPROCESSED)
+@click.option(
+    "--data", metavar="FILE", type=click.UNPROCESSED, help="Rows to use in place of the sample."
+)
+@settings_option("--set", "parameters", help="A parameter of the plugin.")
+def plugin_test(plugin: Any, data: Any, parameters: dict[str, Any]) -> PluginCheck:
+    """Run a plugin on sample rows, show what it changed, and check it."""
+    numbers = {name: _number(value) for name, value in parameters.items() if name != "key"}
+    return transport.check_plugin({"use": plugin, **parameters, **numbers}, data)
+
+
+def _number(value: Any) -> Any:
+    """A plugin declares no types to go by, so `21` is a number and `021` is text."""
+    for number in (int, float):
+        with suppress(ValueError, TypeError):
+            if str(number(value)) == value:
+                return number(value)
+    return value
+
+
+@click.command("plugin-remove")
+@click.argument("alias")
+@shared_option
+def plugin_remove(alias: str, shared: bool) -> Message:
+    """Remove a stored file of plugins."""
+    from transport.plugins import registry
+
+    registry.remove(alias, shared=shared)
+    return Message(f"Removed {alias}")
