@@ -1,8 +1,10 @@
 """What a write or a job did."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from html import escape
 from typing import Any
+
+from transport.markup import counted, html_table, html_text, printable, text_table
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,19 +19,33 @@ class Report:
     """What plugins such as `deidentify` did, with no values."""
 
     def __repr__(self) -> str:
-        tables = [f"  {name}: {rows:,} rows" for name, rows in self.tables.items()]
-        return "\n".join([self._headline(), *tables, *(f"  {note}" for note in self.notes)])
+        tables = [(name, counted(rows, "row")) for name, rows in self.tables.items()]
+        remarks = [*self.notes, *map(_spelled_out, self.receipts)]
+        lines = [*text_table(tables, numeric=1), *(f"  {printable(line)}" for line in remarks)]
+        return "\n".join([self._headline(), *lines])
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f"<tr><td>{escape(name)}</td><td>{count:,}</td></tr>"
-            for name, count in self.tables.items()
+        tables = [(name, f"{rows:,}") for name, rows in self.tables.items()]
+        notes = "".join(f"<li>{html_text(note)}</li>" for note in self.notes)
+        receipts = "".join(
+            f"<details><summary>Receipt from {html_text(str(receipt.get('plugin')))}</summary>"
+            f"{html_text(_spelled_out(receipt))}</details>"
+            for receipt in self.receipts
         )
-        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
-        table = f"<table><tr><th>table</th><th>rows</th></tr>{rows}</table>"
-        return f"<p>{self._headline()}</p>{table}" + (f"<ul>{notes}</ul>" if notes else "")
+        return (
+            f"<p>{self._headline()}</p>"
+            + (html_table(("table", "rows written"), tables, numeric=1) if tables else "")
+            + (f"<ul>{notes}</ul>" if notes else "")
+            + receipts
+        )
 
     def _headline(self) -> str:
-        return (
-            f"Read {self.rows_read:,} rows and wrote {self.rows_written:,} in {self.seconds:.2f} s"
-        )
+        read = counted(self.rows_read, "row")
+        return f"Read {read} and wrote {self.rows_written:,} in {self.seconds:.2f} s"
+
+
+def _spelled_out(facts: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{name} ({_spelled_out(fact)})" if isinstance(fact, Mapping) else f"{name}: {fact}"
+        for name, fact in facts.items()
+    )
