@@ -8,6 +8,7 @@ import re
 import sys
 import tempfile
 
+import transport  # noqa: F401  (before pyarrow)  # isort: skip
 from benchmarks import suites
 from benchmarks.harness import Bench, agree, summary
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import resource
+import sqlite3  # noqa: F401  (on a conda Python it cannot be imported after pyarrow)
 import subprocess
 import sys
 import time

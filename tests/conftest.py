@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import transport  # noqa: F401  (before any test module imports pyarrow)
+
 # Every module in tests/support may define fixtures.
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = [

@@ -1,6 +1,7 @@
 """Moves DataFrames to and from APIs, databases, files and Singer connectors, through plugins."""
 
 import pkgutil
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from transport import get, providers
@@ -13,6 +14,11 @@ from transport.errors import (
     TransportError,
     TransportWarning,
 )
+
+# On a conda Python, pyarrow's wheel loads the system's older C++ library, after which sqlite3 cannot
+# be imported. Loading sqlite3's own library first suits both.
+with suppress(ImportError):
+    import _sqlite3  # noqa: F401
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

@@ -190,6 +190,10 @@ class Sink(ABC):
         """The one stream that this sink's settings point at, such as a single file."""
         return None
 
+    def unnamed_stream(self) -> str | None:
+        """Where `write()` puts rows that name no table, if the sink also holds named streams."""
+        return None
+
     @abstractmethod
     def describe(self, stream: str) -> pa.Schema | None:
         """The stored columns, or None if the stream does not exist."""

@@ -16,10 +16,10 @@ MASK = "***"
 _SHORTEST_HIDDEN_INSIDE_WORDS = 12
 _SECRET_NAME = re.compile(
     r"passw|passphrase|pwd|secret|token(?!_?(url|uri|type|path|param))|credential|authorization"
-    r"|cookie|signature|(api|access|private|account|subscription|auth)[-_]?key",
+    r"|cookie|(?<![a-z])(salt|pepper)(?![a-z])|signature|(api|access|private|account|subscription|auth)[-_]?key",
     re.IGNORECASE,
 )
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)([^\s/]+)(@)")
+URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)([^\s/]+)(@)")
 _QUERY_VALUE = re.compile(r"([?&][\w.%\[\]$-]+=)([^&\s'\"<>]+)")
 
 _spellings: set[str] = set()
@@ -60,7 +60,7 @@ def secrets_in(settings: object, *, _secret: bool = False) -> Iterator[str]:
         case str() | int() if _secret:
             yield str(settings)
         case str() if "://" in settings:
-            yield from (unquote(found[2]) for found in _URL_PASSWORD.finditer(settings))
+            yield from (unquote(found[2]) for found in URL_PASSWORD.finditer(settings))
             for name, value in _QUERY_VALUE.findall(settings):
                 if is_secret_name(name) or name[1:] == "key=":
                     yield unquote(value)
@@ -75,7 +75,7 @@ def scrub(text: str) -> str:
             text = text.replace(secret, MASK)
         else:
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", MASK, text)
-    text = _URL_PASSWORD.sub(rf"\1{MASK}\3", text)
+    text = URL_PASSWORD.sub(rf"\1{MASK}\3", text)
     return _QUERY_VALUE.sub(rf"\1{MASK}", text)
 
 

@@ -108,7 +108,7 @@ class Writer:
         for name in settings.keys() & type(endpoint.options).model_fields.keys():
             if name not in WriteSettings.model_fields:
                 raise SettingsError(f"Give {name}= to transport.get.writer, not to write().")
-        stream = endpoint.call.table or self.sink.default_stream()
+        stream = endpoint.call.table or self.sink.default_stream() or self.sink.unnamed_stream()
         if stream is None:
             raise SettingsError("Say which table to write with table=.")
         rules = rules_from(endpoint.call, stream)

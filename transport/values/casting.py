@@ -159,7 +159,10 @@ def _to_number(column: Column, target: pa.DataType, leeway: Leeway) -> Column:
 
 def _without_float_noise(floats: Column, scale: int) -> Column:
     """Round the values, such as 1.1 * 3, that differ from their rounding only past 15 digits."""
-    rounded = pc.round(floats, scale)
+    if floats.type != pa.float64():
+        return floats
+    # Not pc.round: it leaves a value alone when scaling it happens to give a whole number.
+    rounded = pc.divide(pc.round(pc.multiply(floats, 10.0**scale)), 10.0**scale)
     noise = pc.multiply(pc.abs(floats), 10.0**-FLOAT_DIGITS / 2)
     return pc.if_else(pc.less_equal(pc.abs(pc.subtract(floats, rounded)), noise), rounded, floats)
 
