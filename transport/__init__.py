@@ -15,8 +15,8 @@ from transport.errors import (
     TransportWarning,
 )
 
-# On a conda Python, pyarrow's wheel loads the system's older C++ library, after which sqlite3 cannot
-# be imported. Loading sqlite3's own library first suits both.
+# On a conda Python, pyarrow's wheel loads the system's older C++ library, after which sqlite3
+# cannot be imported. Loading sqlite3's own library first suits both.
 with suppress(ImportError):
     import _sqlite3  # noqa: F401
 

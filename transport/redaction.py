@@ -14,6 +14,7 @@ MASK = "***"
 
 # A short secret such as "test" is hidden only as a whole word, or messages would be unreadable.
 _SHORTEST_HIDDEN_INSIDE_WORDS = 12
+_SHORTEST_HIDDEN = 3
 _SECRET_NAME = re.compile(
     r"passw|passphrase|pwd|secret|token(?!_?(url|uri|type|path|param))|credential|authorization"
     r"|cookie|(?<![a-z])(salt|pepper)(?![a-z])|signature|(api|access|private|account|subscription|auth)[-_]?key",
@@ -27,7 +28,7 @@ _spellings: set[str] = set()
 
 def remember(secret: str) -> None:
     """Hide this value from every later message."""
-    if secret.strip():
+    if len(secret.strip()) >= _SHORTEST_HIDDEN:
         _spellings.update(spellings(secret))
 
 
