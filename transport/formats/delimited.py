@@ -45,4 +45,4 @@ class _Encoder:
         self._file.flush()
 
 
-CSV = Format("csv", (".csv", ".txt"), _read, _Encoder)
+CSV = TSV = PSV = Format("csv", _read, _Encoder)

@@ -77,5 +77,5 @@ class _ArrayEncoder:
         self._file.write(b"]\n")
 
 
-JSON = Format("json", (".json",), _read_array, _ArrayEncoder)
-JSON_LINES = Format("jsonl", (".jsonl", ".ndjson"), _read_lines, _LinesEncoder)
+JSON = Format("json", _read_array, _ArrayEncoder)
+JSON_LINES = Format("jsonl", _read_lines, _LinesEncoder)

@@ -25,4 +25,4 @@ def _encoder(file: BinaryIO, schema: pa.Schema, options: FormatOptions) -> Encod
     return writer
 
 
-PARQUET = Format("parquet", (".parquet", ".pq"), _read, _encoder)
+PARQUET = Format("parquet", _read, _encoder, typed=True)
