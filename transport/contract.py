@@ -80,6 +80,8 @@ class Batch:
     """A column that is not null in rows which the source has deleted."""
     version: int | None = None
     """The version of the stream that these rows belong to. See `Activation`."""
+    cursor: str | None = None
+    """The column that the source's own state follows, so that rows sent again can be recognised."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,8 @@ class Source(ABC):
 
     drifts = False
     """Whether a later batch of a stream may have other columns or types than the first."""
+    endless = False
+    """A read may never end, so a streaming caller must not wait for its end."""
 
     @abstractmethod
     def names(self) -> list[str]:
@@ -113,6 +117,10 @@ class Source(ABC):
     @abstractmethod
     def describe(self, stream: str) -> Stream:
         """One stream's columns, key and possible cursors."""
+
+    def canonical(self, stream: str) -> str:
+        """The name in `names()` of a stream that the user called by another."""
+        return stream
 
     def discover(self) -> Catalog:
         return Catalog(self.describe(name) for name in self.names())
@@ -183,6 +191,8 @@ class Sink(ABC):
     """A replace with the same columns clears the table, so its indexes and grants stay."""
     keeps_dictionaries = False
     """Dictionary columns (pandas categoricals) are stored as such. Otherwise they are decoded."""
+    commits_midway = True
+    """More may be written after a commit, so a long load may commit as it goes."""
     stores_state = False
     """`commit` saves the state together with the rows, and `state` gives it back."""
 
@@ -229,6 +239,16 @@ class Sink(ABC):
     def commit(self, state: State | None) -> None:
         """Return once everything staged is durable. More may be written afterwards."""
 
+    def checkpoint(self, state: StateDocument) -> None:
+        """The source's own state, in order with the writes."""
+
+    def confirmed(self, state: StateDocument) -> StateDocument | None:
+        """After a commit or a failure, how much of the source's state the store vouches for.
+
+        None leaves the bookmark alone.
+        """
+        return state
+
     def state(self, job: str) -> StateDocument | None:
         """The state last committed for a job, if `stores_state`."""
         return None
@@ -256,6 +276,8 @@ class Provider:
     """The most that a failed commit leaves all-or-nothing."""
     deletes: bool = False
     """Whether the sink has `delete`, `retain` and `Plan.delete_missing`."""
+    resumes: bool = False
+    """A read gives what is new since the last one, as a tap or a queue does, so a job appends."""
     runs_sql: bool = False
     read_only: bool = True
     """Whether it is enforced that a reader cannot change data."""

@@ -56,10 +56,13 @@ class Writer:
 
         Takes `if_exists`, `key`, `types`, `schema_changes`, `round` and `timezone`.
         """
-        with self._lock, self._boundary(), self._committing():
-            from transport.inputs import is_whole, tables_of
+        from transport.inputs import is_whole, tables_of
 
-            progress, notes = Progress("Writing"), Notes()
+        progress = Progress(
+            "Writing", getattr(data, "shape", [None])[0] if is_whole(data) else None
+        )
+        with progress, self._lock, self._boundary(), self._committing():
+            notes = Notes()
             rules = self._rules({"table": table, **settings})
             pipeline = self.plugins.pipeline(plugins)
             as_text = [name for name, given in rules.types.items() if kind(given) == "text"]

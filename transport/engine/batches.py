@@ -29,7 +29,7 @@ def gathered(events: Iterable[Event]) -> list[Event]:
         data = concat([_unless_obsolete(part, active).data for part in parts])
         deleted = next((part.deleted for part in parts if part.deleted), None)
         version = active.version if active else parts[-1].version
-        wholes.append(Batch(stream, data, parts[-1].key, deleted, version))
+        wholes.append(replace(parts[-1], data=data, deleted=deleted, version=version))
     return [*wholes, *activations.values(), *checkpoints]
 
 

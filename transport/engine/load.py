@@ -50,7 +50,10 @@ def stage(
             for load in loads:
                 for result in load.transform.on_events([event]) if load.transform else [event]:
                     load.stage(result)
-        elif on_checkpoint:
+            continue
+        for load in loads:
+            load.sink.checkpoint(event.state)
+        if on_checkpoint:
             on_checkpoint(event.state)
     for load in loads:
         load.finish()
@@ -81,7 +84,8 @@ class Load:
     def may_commit_midway(self) -> bool:
         """False when a part of the load would stand in for the whole table."""
         rules = [stream.rules for stream in self._streams.values()]
-        return not any(rule.mode == "replace" or rule.delete_missing for rule in rules)
+        whole_only = any(rule.mode == "replace" or rule.delete_missing for rule in rules)
+        return self.sink.commits_midway and not whole_only
 
     def stage(self, event: Event) -> None:
         if isinstance(event, Activation):

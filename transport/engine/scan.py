@@ -25,7 +25,7 @@ def scanned(
             elif (residue := residues.get(event.stream)) is None or residue.full:
                 continue
             elif isinstance(event, Batch):
-                yield replace(event, data=residue.apply(event.data))
+                yield replace(event, data=residue.apply(event.data, event.deleted))
                 if residue.full and all(other.full for other in residues.values()):
                     break
             else:
@@ -61,7 +61,7 @@ class _Residue:
         self._drifts = drifts
         self._rows = 0
 
-    def apply(self, table: pa.Table) -> pa.Table:
+    def apply(self, table: pa.Table, deleted: str | None) -> pa.Table:
         scan = self.scan
         if self.needed:
             present = dict.fromkeys(table.column_names)
@@ -73,7 +73,13 @@ class _Residue:
             table = matching(table, scan.filters)
         if scan.columns is not None or scan.exclude:
             names = table.column_names if scan.columns is None else scan.columns
-            table = table.select([name for name in names if name not in scan.exclude])
+            kept = [name for name in names if name not in scan.exclude]
+            # Without their mark, deleted rows would look live.
+            if deleted in set(table.column_names) - set(kept) and table[deleted].null_count < len(
+                table
+            ):
+                kept.append(deleted)
+            table = table.select(kept)
         if scan.limit is not None:
             table = table.slice(0, scan.limit - self._rows)
             self._rows += len(table)

@@ -57,8 +57,12 @@ class Pipeline:
     def per_chunk(self) -> bool:
         return all(step.per_chunk for step in self.steps)
 
-    def require_tables(self, names: Callable[[], Sequence[str]]) -> None:
-        """Refuse an `only_tables` that names no table: its mask would never run."""
+    def require_tables(self, names: Callable[[], Sequence[str]], read: Sequence[str] = ()) -> None:
+        """Refuse what would let rows slip past an `only_tables` mask.
+
+        That is a table of the mask's that does not exist, or a `read` stream that is not one of
+        the source's tables, such as a query.
+        """
         scoped = [(step, table) for step in self.steps for table in step.only_tables or ()]
         known = names() if scoped else ()
         for step, table in scoped:
@@ -66,6 +70,11 @@ class Pipeline:
                 raise PluginError(
                     f"Plugin {step.name!r} is for the table {table!r}, which does not exist. "
                     f"{suggestion(table, known)}"
+                )
+            for stream in set(read).difference(known):
+                raise PluginError(
+                    f"Plugin {step.name!r} has only_tables, so read tables by their listed names, "
+                    f"not {stream!r} and not through sql=. {suggestion(stream, known)}"
                 )
 
     def started(self, stream: str) -> list[tuple[Step, Callable[..., Any]]]:

@@ -1,11 +1,12 @@
 """Gives every piece of a drifting stream the schema that the whole of it would have."""
 
+import time
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transport.values.casting import cast_exact
+from transport.values.casting import cast_exact, try_cast
 from transport.values.kinds import NUMBERS, Column, kind
 from transport.values.numbers import exact_floats, fitting_decimal
 from transport.values.spool import Spool
@@ -13,14 +14,48 @@ from transport.values.text import to_json, to_text
 from transport.values.unify import unify_columns
 
 
-def settled(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Read every table into a spool, then yield each in the common schema."""
+_ENDLESS_ROWS = 1_000_000
+_ENDLESS_SECONDS = 5
+
+
+def settled(tables: Iterable[pa.Table], *, endless: bool = False) -> Iterator[pa.Table]:
+    """Read every table into a spool, then yield each in the common schema.
+
+    Of an `endless` stream only the start is spooled, and the schema may still widen after it.
+    """
+    tables = iter(tables)
     with Spool() as spool:
-        for table in tables:
+        for table in _start_of(tables) if endless else tables:
             spool.add(table)
         schema = common_schema(spool)
         for table in spool:
             yield in_schema(table, schema)
+    for table in tables:
+        schema = _widened(schema, table)
+        yield in_schema(table, schema)
+
+
+def _widened(schema: pa.Schema, table: pa.Table) -> pa.Schema:
+    types = dict(zip(schema.names, schema.types, strict=True))
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        known = types.setdefault(name, column.type)
+        if column.null_count < len(column):
+            same_family = (
+                kind(known) == kind(column.type) or {kind(known), kind(column.type)} <= NUMBERS
+            )
+            if not (kind(known) == "json" or (same_family and try_cast(column, known) is not None)):
+                types[name] = column.type
+    return pa.schema(types.items())
+
+
+def _start_of(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    rows, deadline = 0, None
+    for table in tables:
+        yield table
+        rows += len(table)
+        deadline = deadline or time.monotonic() + _ENDLESS_SECONDS
+        if rows >= _ENDLESS_ROWS or (rows and time.monotonic() > deadline):
+            return
 
 
 def common_schema(tables: Iterable[pa.Table]) -> pa.Schema:
