@@ -3,4 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-BUILTINS: dict[str, Callable[..., Any]] = {}
+from transport.plugins.builtins import policy, protecting, shaping
+from transport.plugins.decorator import declared, is_plugin
+
+BUILTINS: dict[str, Callable[..., Any]] = {
+    declared(plugin).name: plugin
+    for module in (shaping, protecting, policy)
+    for plugin in filter(is_plugin, vars(module).values())
+}

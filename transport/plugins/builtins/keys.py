@@ -1,0 +1,56 @@
+"""Secret keys: the check that refuses weak ones, and the keys derived for each purpose."""
+
+from collections.abc import Callable
+
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from pydantic import SecretBytes, SecretStr
+
+from transport.documents import REFERENCE
+from transport.errors import SettingsError
+
+type KeyMaterial = str | bytes | SecretStr | SecretBytes
+
+_FEWEST_BYTES = 16
+_FEWEST_DISTINCT_BYTES = 6
+_HOW = "Make one with secrets.token_hex(32), and keep it."
+
+
+class Key:
+    def __init__(self, given: object) -> None:
+        if isinstance(given, SecretStr | SecretBytes):
+            given = given.get_secret_value()
+        if isinstance(given, str | int):
+            # A key read from a file ends in a newline, and must be the same key without it.
+            given = str(given).strip()
+            if REFERENCE.fullmatch(given):
+                raise SettingsError(
+                    "The 'key' is a reference, which only job files, auth files and saved "
+                    "connections resolve. In Python, give os.environ[NAME]."
+                )
+            given = given.encode()
+        if not isinstance(given, bytes) or not given:
+            raise SettingsError(f"The secret 'key' is empty, or is not text or bytes. {_HOW}")
+        if len(given) < _FEWEST_BYTES or len(set(given)) < _FEWEST_DISTINCT_BYTES:
+            raise SettingsError(
+                f"The secret 'key' is too weak: it needs {_FEWEST_BYTES} characters or more, "
+                f"{_FEWEST_DISTINCT_BYTES} of them different. {_HOW}"
+            )
+        self._secret = given
+        self.fingerprint = self.derived("fingerprint")[:8].hex()
+
+    def derived(self, purpose: str) -> bytes:
+        """A key that says nothing about this one, or about those for other purposes."""
+        return HKDF(SHA256(), 32, None, f"transport {purpose} 1".encode()).derive(self._secret)
+
+    def signer(self, purpose: str | None = None) -> Callable[[bytes], bytes]:
+        """HMAC-SHA-256 under this key, or under the one derived for a purpose."""
+        keyed = HMAC(self.derived(purpose) if purpose else self._secret, SHA256())
+
+        def sign(message: bytes) -> bytes:
+            running = keyed.copy()
+            running.update(message)
+            return running.finalize()
+
+        return sign
