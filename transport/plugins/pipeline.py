@@ -1,5 +1,6 @@
 """Runs plugins in order, each on the output of the one before."""
 
+import itertools
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,9 +17,12 @@ from transport.plugins.registry import Modules
 from transport.plugins.steps import PluginSpec, Step, checked, find
 from transport.values.casting import try_cast
 from transport.values.kinds import Column, kind
+from transport.values.text import to_json
 
 if TYPE_CHECKING:
     import pandas as pd
+
+type Started = list[tuple[Step, Any]]
 
 
 def as_specs(plugins: Any) -> list[PluginSpec]:
@@ -48,7 +52,7 @@ class Pipeline:
 
     def __init__(self, steps: Sequence[Step]) -> None:
         self.steps = list(steps)
-        self._started: dict[str, list[tuple[Step, Callable[..., Any]]]] = {}
+        self._started: dict[str, Started] = {}
 
     def __bool__(self) -> bool:
         return bool(self.steps)
@@ -77,7 +81,7 @@ class Pipeline:
                     f"not {stream!r} and not through sql=. {suggestion(stream, known)}"
                 )
 
-    def started(self, stream: str) -> list[tuple[Step, Callable[..., Any]]]:
+    def started(self, stream: str) -> Started:
         """The steps that run on a stream, each with its callable."""
         if stream not in self._started:
             steps = [s for s in self.steps if s.only_tables is None or stream in s.only_tables]
@@ -94,33 +98,20 @@ class Pipeline:
         ]
 
     def on_frame(self, frame: pd.DataFrame, stream: str) -> pd.DataFrame:
-        import pandas as pd
-
-        for step, plugin in self.started(stream):
-            frame = run_user_code(f"Plugin {step.name!r} failed", partial(plugin, frame))
-            if not isinstance(frame, pd.DataFrame):
-                got = "None" if frame is None else f"a {type(frame).__name__}"
-                raise PluginError(f"Plugin {step.name!r} returned {got}. Return a DataFrame.")
-            if frame.index.names == [None] and frame.index.dtype.kind == "i":
-                frame = frame.reset_index(drop=True)
-        return frame
+        return _on_frame(self.started(stream), frame)
 
     def on_table(self, table: pa.Table, stream: str, *, piece: bool) -> pa.Table:
-        """Run on Arrow. A column that comes back in the dtype it went in keeps its type."""
-        if not self.started(stream):
-            return table
-        from transport.frames import to_frame, to_table
-
-        frame = to_frame(table, piece=piece)
-        given = dict(frame.dtypes.items())
-        frame = self.on_frame(frame, stream)
-        result = to_table(frame)
-        same = {name for name, dtype in frame.dtypes.items() if str(given.get(name)) == str(dtype)}
-        columns = [
-            _in_source_type(column, table[name]) if name in same else column
-            for name, column in zip(result.column_names, result.columns, strict=True)
-        ]
-        return pa.table(columns, result.column_names)
+        """Run on Arrow. Plugins that have an `on_arrow` method, as built-ins do, skip pandas."""
+        runs = itertools.groupby(self.started(stream), lambda pair: hasattr(pair[1], "on_arrow"))
+        for takes_arrow, run in runs:
+            if not takes_arrow:
+                table = _through_pandas(list(run), table, piece=piece)
+                continue
+            for step, plugin in run:
+                table = run_user_code(
+                    f"Plugin {step.name!r} failed", partial(plugin.on_arrow, table)
+                )
+        return table
 
     def on_events(self, events: Iterable[Event], *, whole: bool = False) -> Generator[Event]:
         """Run on each batch or, if asked to or if a plugin needs it, on each whole stream."""
@@ -138,6 +129,35 @@ class Pipeline:
                 yield event
 
 
+def _on_frame(started: Started, frame: pd.DataFrame) -> pd.DataFrame:
+    import pandas as pd
+
+    for step, plugin in started:
+        frame = run_user_code(f"Plugin {step.name!r} failed", partial(plugin, frame))
+        if not isinstance(frame, pd.DataFrame):
+            got = "None" if frame is None else f"a {type(frame).__name__}"
+            raise PluginError(f"Plugin {step.name!r} returned {got}. Return a DataFrame.")
+        if frame.index.names == [None] and frame.index.dtype.kind == "i":
+            frame = frame.reset_index(drop=True)
+    return frame
+
+
+def _through_pandas(started: Started, table: pa.Table, *, piece: bool) -> pa.Table:
+    """A column that comes back in the dtype it went in keeps its type."""
+    from transport.frames import to_frame, to_table
+
+    frame = to_frame(table, piece=piece)
+    given = dict(frame.dtypes.items())
+    frame = _on_frame(started, frame)
+    result = to_table(frame)
+    same = {name for name, dtype in frame.dtypes.items() if str(given.get(name)) == str(dtype)}
+    columns = [
+        _in_source_type(column, table[name]) if name in same else column
+        for name, column in zip(result.column_names, result.columns, strict=True)
+    ]
+    return pa.table(columns, result.column_names)
+
+
 def _in_source_type(column: Column, source: Column) -> Column:
     """The values always come from the plugin's frame, which it may have changed in place."""
     if kind(source.type) == "float" and len(column) == len(source):
@@ -150,8 +170,6 @@ def _in_source_type(column: Column, source: Column) -> Column:
     if "text" in kinds and len(kinds) > 1 and kinds.isdisjoint({"null", "json"}):
         return column
     if kinds == {"text", "json"}:
-        from transport.values.text import to_json
-
         return to_json(column) if kind(source.type) == "json" else column
     restored = try_cast(column, source.type)
     return column if restored is None else restored

@@ -1,5 +1,6 @@
 """One entry of a `plugins=` list, found and checked."""
 
+import annotationlib
 import inspect
 import re
 from collections.abc import Callable, Mapping
@@ -30,7 +31,8 @@ class Step:
 
     def parameters(self) -> list[inspect.Parameter]:
         """What the plugin takes besides the frame."""
-        given = list(inspect.signature(self.function).parameters.values())
+        signature = inspect.signature(self.function, annotation_format=annotationlib.Format.STRING)
+        given = list(signature.parameters.values())
         return given if inspect.isclass(self.function) else given[1:]
 
     def start(self) -> Callable[..., Any]:
