@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from transport.markup import printable
 from transport.values.text import to_text
 
 if TYPE_CHECKING:
@@ -24,19 +25,14 @@ def aligned(tables: Iterable[pa.Table]) -> Iterator[str]:
     """The first table sets the widths. A longer cell pushes its line out, and is never cut."""
     widths: list[int] = []
     for table in tables:
-        columns = [[_printable(v) for v in to_text(column).to_pylist()] for column in table.columns]
+        columns = [
+            [printable(v or "") for v in to_text(column).to_pylist()] for column in table.columns
+        ]
         rows = list(zip(*columns, strict=True))
         if not widths:
-            names = [_printable(name) for name in table.column_names]
+            names = [printable(name) for name in table.column_names]
             longest = [max(map(len, [n, *cells])) for n, cells in zip(names, columns, strict=True)]
             widths = [min(width, _WIDEST_COLUMN) for width in longest]
             rows = [tuple(names), tuple("-" * width for width in widths), *rows]
         for row in rows:
             yield "  ".join(map(str.ljust, row, widths)).rstrip()
-
-
-def _printable(text: str | None) -> str:
-    """Control characters are spelled out, so that data cannot drive the terminal."""
-    if text is None:
-        return ""
-    return text if text.isprintable() else repr(text)[1:-1]

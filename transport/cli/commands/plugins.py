@@ -42,8 +42,13 @@ def plugin_list() -> pd.DataFrame:
 @settings_option("--set", "parameters", help="A parameter of the plugin.")
 def plugin_test(plugin: Any, data: Any, parameters: dict[str, Any]) -> PluginCheck:
     """Run a plugin on sample rows, show what it changed, and check it."""
+    return transport.check_plugin(plugin_spec(plugin, parameters), data)
+
+
+def plugin_spec(plugin: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    """An entry of `plugins=`, with the parameters that `--set` gave."""
     numbers = {name: _number(value) for name, value in parameters.items() if name != "key"}
-    return transport.check_plugin({"use": plugin, **parameters, **numbers}, data)
+    return {**(plugin if isinstance(plugin, dict) else {"use": plugin}), **parameters, **numbers}
 
 
 def _number(value: Any) -> Any:
