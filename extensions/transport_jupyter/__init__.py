@@ -1,21 +1,29 @@
-"""The `%transport` magic."""
+"""Transport in notebooks: `%transport`, the catalog picker and the plugin bench."""
 
-import shlex
-from typing import Any
+import sys
+from typing import TYPE_CHECKING, Any
 
-from IPython.core.interactiveshell import InteractiveShell
-from IPython.core.magic import no_var_expand
+from transport_jupyter import commands
+from transport_jupyter.bench import Bench
+from transport_jupyter.host import Host
+from transport_jupyter.picker import Picker
 
-from transport.cli.app import app
-from transport.cli.output import Rows
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+__all__ = ["Bench", "Picker", "run"]
 
 
-@no_var_expand
-def run(line: str) -> Any:
-    """Run the words that would follow `transport` in a shell, and give the result."""
-    result = app.main(shlex.split(line), "%transport", standalone_mode=False)
-    return result.reader.read() if isinstance(result, Rows) else result
+def run(line: str, cell: str | None = None, *, show: bool = True) -> Any:
+    """Run the words that would follow `%transport`, with the caller's variables.
+
+    `cell` is the body of a `%%transport` command. Zeppelin shows a frame unless `show` is false.
+    """
+    caller = sys._getframe(1)
+    return commands.execute(line, cell, Host(caller.f_globals, caller.f_locals), show=show)
 
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
-    shell.register_magic_function(run, magic_name="transport")
+    from transport_jupyter import magics
+
+    magics.register(shell)

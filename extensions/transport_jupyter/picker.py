@@ -1,0 +1,237 @@
+"""The catalog picker: a selection, a preview of it, and code that makes it again."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import transport
+from transport import SettingsError, Stream
+from transport.errors import Boundary, suggestion
+from transport.markup import counted
+from transport.redaction import scrub
+from transport_jupyter import chain, rendering
+from transport_jupyter.choices import FULL, Choices
+from transport_jupyter.host import Host, preferences
+from transport_jupyter.view import View
+from transport_jupyter.writing_code import PythonWriter, as_yaml
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+type Language = Literal["python", "yaml", "catalog"]
+
+LANGUAGES: dict[Language, str] = {"python": "Python", "yaml": "Job", "catalog": "Singer catalog"}
+_SUFFIXES: dict[str, Language] = {
+    ".py": "python",
+    ".yaml": "yaml",
+    ".yml": "yaml",
+    ".json": "catalog",
+}
+_NOTHING_TICKED = "Tick a stream first, or set picker.selection."
+
+
+class Picker(View):
+    """Takes what `transport.get.reader` does. Making one discovers the source."""
+
+    def __init__(self, source: Any = None, /, *, host: Host | None = None, **settings: Any) -> None:
+        super().__init__(host)
+        self.chain = chain.entries(settings.pop("plugins", None))
+        with transport.get.reader(source, **settings) as reader:
+            self.catalog = reader.discover()
+        endpoint = reader.endpoint
+        self.title = str(endpoint)
+        self.choices = Choices(self.catalog, is_tap=endpoint.provider.name == "singer")
+        chosen_here = {"select", "table", "stream", "sheet", "collection", "sql", "columns"}
+        chosen_here |= {"replication", "refresh"}
+        self._source = source
+        self._settings = {name: v for name, v in settings.items() if name not in chosen_here}
+        # A saved connection's own table or query holds until a call names another table.
+        saved = self._reader().endpoint.call
+        self._must_name_tables = saved.table is not None or saved.sql is not None
+        self._saved_files: set[Path] = set()
+        if endpoint.call.select or endpoint.call.table in self.catalog:
+            self._select(reader)
+        elif len(self.catalog) == 1:
+            self.choices.tick(next(iter(self.catalog)), True)
+        for name, how in (settings.get("replication") or {}).items():
+            self.choices.replicate(self.catalog[name], how["method"], how.get("key"))
+
+    @property
+    def selection(self) -> list[str]:
+        """What is ticked, as patterns for `select=`. It can be set."""
+        return self.choices.patterns(self.choices.streams())
+
+    @selection.setter
+    def selection(self, patterns: Sequence[str]) -> None:
+        if patterns:
+            self._select(self._reader(), patterns)
+        else:
+            self.choices.clear()
+        self._changed()
+
+    @property
+    def plugins(self) -> list[Any]:
+        """The chosen plugins, which run after the connection's saved ones. It can be set."""
+        return chain.specs(self.chain)
+
+    @plugins.setter
+    def plugins(self, plugins: Any) -> None:
+        self.chain[:] = chain.entries(plugins)
+        self._changed()
+
+    def replicate(self, stream: str, method: str, key: str | None = None) -> None:
+        """Tick a stream, and load it by `FULL_TABLE`, `INCREMENTAL` or `LOG_BASED`."""
+        self.choices.replicate(self.catalog[stream], method.upper(), key)
+        self.choices.tick(self.catalog[stream], True)
+        self._changed()
+
+    def preview(self, stream: str | None = None, rows: int | None = None) -> pd.DataFrame:
+        """A stream's first rows, through the plugins. No bookmark moves."""
+        found = self._ticked()[0] if stream is None else self.catalog[stream]
+        with self._reader(**self._chosen([found]), plugins=self.plugins) as reader:
+            return reader.read(found.name, limit=rows or preferences.preview_rows)
+
+    @property
+    def code(self) -> str:
+        """A Python cell that reads the selection."""
+        streams = self.choices.streams()
+        if not streams:
+            return f"# {_NOTHING_TICKED}\n"
+        settings = {**self._settings, **self._chosen(streams)}
+        settings |= {"plugins": self.plugins} if self.chain else {}
+        writer = PythonWriter([self._source, settings], self.host)
+        reader = writer.call("reader = transport.get.reader", self._source, settings)
+        names = [stream.name for stream in streams]
+        if len(names) == 1:
+            read = f"df = reader.read({writer.expression(names[0], 'table')})"
+        elif self._must_name_tables:
+            listed = writer.expression(names, "table")
+            read = f"frames = {{name: reader.read(name) for name in {listed}}}"
+        else:
+            read = "frames = reader.read_all()"
+        standard = sorted(writer.imports, key=lambda line: (line.startswith("from"), line))
+        parts = ["\n".join(standard), "import transport", f"{reader}\n{read}\n"]
+        return "\n\n".join(filter(None, parts))
+
+    def job(self, target: Any = None) -> str:
+        """A job file that loads the selection into a label, a path, a URL or settings."""
+        target = _store(target or preferences.job_target)
+        jobs: dict[str, Any] = {}
+        for streams in self._job_groups():
+            how, alone = self.choices.replication(streams[0]), len(streams) == 1
+            source = {**_store(self._source), **self._settings, **self._chosen(streams)}
+            source |= {"table": streams[0].name} if self._must_name_tables else {}
+            job: dict[str, Any] = {"source": source, "target": target}
+            if how.method == FULL:
+                job["target"] = {**target, "if_exists": "replace"}
+            elif not self.choices.is_tap:
+                job["cursor"] = how.key
+            name = re.sub(r"\W+", "_", streams[0].name if alone else how.method.lower()).strip("_")
+            name = name if name and name not in jobs else f"{name}_{len(jobs) + 1}"
+            jobs[name] = job | ({"plugins": self.plugins} if self.chain else {})
+        return as_yaml({"jobs": jobs})
+
+    def singer_catalog(self) -> dict[str, Any]:
+        """The selection as a catalog for the tap, or for `tap-transport`."""
+        from transport.providers.singer.catalogs import singer_catalog
+
+        replication = self.choices.replication_setting(self._ticked())
+        with self._reader() as reader:
+            return singer_catalog(reader, self.selection, replication)
+
+    def text(self, language: Language) -> str:
+        if language == "catalog":
+            return json.dumps(self.singer_catalog(), indent=2, ensure_ascii=False) + "\n"
+        return self.code if language == "python" else self.job()
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Write the cell (.py), the job (.yaml) or the Singer catalog (.json) to a file."""
+        file = Path(path).expanduser().resolve()
+        if file.suffix not in _SUFFIXES:
+            hint = suggestion(file.suffix, _SUFFIXES)
+            raise SettingsError(f"The ending of {file.name!r} must say what to save. {hint}")
+        if file.exists() and not overwrite and file not in self._saved_files:
+            raise SettingsError(f"{file.name} exists. Choose another name, or pass overwrite=True.")
+        self._ticked()
+        with Boundary(f"save {file.name}"):
+            file.write_text(self.text(_SUFFIXES[file.suffix]), encoding="utf-8")
+        self._saved_files.add(file)
+        return file
+
+    def summary(self) -> str:
+        streams = self.choices.streams()
+        fields = sum(len(self.choices.fields(stream)) for stream in streams)
+        of_all = f"{len(streams):,} of {counted(len(self.catalog), 'stream')}"
+        return f"{of_all}, {counted(fields, 'field')}"
+
+    def __repr__(self) -> str:
+        return scrub(f"{self.title}: {self.summary()} selected\n") + (
+            f"{self.catalog!r}\n\n{self._static_code()}"
+        )
+
+    def _repr_html_(self) -> str:
+        return rendering.styled(
+            rendering.heading("Catalog", self.title, self.summary())
+            + rendering.catalog(self.choices)
+            + rendering.code(self._static_code())
+        )
+
+    def _make_widget(self) -> Any:
+        from transport_jupyter.widgets.picker import PickerBox
+
+        return PickerBox(self)
+
+    def _static_code(self) -> str:
+        try:
+            return self.code
+        except SettingsError as error:
+            return f"# {error}\n"
+
+    def _reader(self, **settings: Any) -> transport.Reader:
+        return transport.get.reader(self._source, **self._settings, **settings)
+
+    def _ticked(self) -> list[Stream]:
+        if streams := self.choices.streams():
+            return streams
+        raise SettingsError(_NOTHING_TICKED)
+
+    def _chosen(self, streams: list[Stream]) -> dict[str, Any]:
+        replication = self.choices.is_tap and self.choices.replication_setting(streams)
+        select = {"select": self.choices.patterns(streams)}
+        return {**select, "replication": replication} if replication else select
+
+    def _select(self, reader: transport.Reader, patterns: Sequence[str] | None = None) -> None:
+        from transport.contract import Scan
+        from transport.engine.selection import select
+
+        call = reader.endpoint.call
+        patterns = [patterns] if isinstance(patterns, str) else patterns
+        with reader, Boundary(f"select from {self.title}"):
+            wanted = patterns or call.select or [str(call.table)]
+            scans = select(reader.start().source, wanted, Scan("", columns=call.columns))
+        self.choices.clear()
+        for scan in scans:
+            stream = self.catalog[scan.stream]
+            names = {column.name for column in stream.columns}
+            left_out = names.difference(scan.columns or names).union(scan.exclude)
+            self.choices.tick_fields(stream, left_out, False)
+
+    def _job_groups(self) -> list[list[Stream]]:
+        """Streams share a job where they can. A job has one cursor, and a tap keeps its own."""
+        groups: dict[object, list[Stream]] = {}
+        for stream in self._ticked():
+            is_full = self.choices.replication(stream).method == FULL
+            shares = (is_full or self.choices.is_tap) and not self._must_name_tables
+            groups.setdefault(is_full if shares else stream.name, []).append(stream)
+        return list(groups.values())
+
+
+def _store(store: Any) -> dict[str, Any]:
+    from transport import connections
+
+    if store is None or isinstance(store, dict):
+        return dict(store or {})
+    return {"label" if store in connections.saved() else "location": store}

@@ -1,0 +1,28 @@
+"""What earlier commands found, so that Tab and Reload need ask no source again."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from transport import Catalog
+
+tables: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
+"""By source, the tables seen there and their columns."""
+plugin_files: dict[str, Path] = {}
+"""By alias, the file from which the user's own copy was made."""
+
+
+def note(command: str, arguments: Mapping[str, Any], result: Any) -> None:
+    source, catalog = arguments.get("source"), getattr(result, "catalog", None)
+    if isinstance(source, str | os.PathLike):
+        seen = tables[os.fspath(source)]
+        if command == "catalog" and isinstance(catalog, Catalog):
+            seen.update({s.name: [column.name for column in s.columns] for s in catalog})
+        elif command == "read" and arguments.get("table"):
+            seen.setdefault(arguments["table"], list(map(str, result.columns)))
+    if command in {"plugin-add", "plugin-remove"} and not arguments["shared"]:
+        plugin_files.pop(arguments["alias"], None)
+        if "file" in arguments:
+            plugin_files[arguments["alias"]] = Path(arguments["file"]).expanduser().resolve()

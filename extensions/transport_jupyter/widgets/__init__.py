@@ -1,0 +1,1 @@
+"""The live views, built from core ipywidgets alone, which need nothing from a CDN."""
