@@ -22,7 +22,7 @@ from transport_jupyter.host import Host, preferences
 from transport_jupyter.picker import Picker
 from transport_jupyter.view import View
 
-_HOST, _CELL = "transport.host", "transport.cell"
+_HOST, _CELL = "host", "cell"
 
 
 def execute(line: str, cell: str | None, host: Host, *, show: bool = True) -> Any:
@@ -47,6 +47,7 @@ def line_commands() -> dict[str, click.Command]:
 def cell_commands() -> dict[str, click.Command]:
     return {
         "plugin-add": _variant("plugin-add", _plugin_add, without="file"),
+        **({"run": app.commands["run"]} if "run" in app.commands else {}),
         "sql": sql,
     }
 
@@ -58,9 +59,11 @@ def _dispatch(given: list[str], cell: str | None, host: Host) -> Any:
     if name == "--version":
         return Message(f"transport, version {transport.__version__}")
     command = _find(name, in_cell=cell is not None)
+    if name == "run" and cell is not None:
+        rest = ["-", *rest]
     try:
         context = words.parse(command, rest, host, preferences.defaults.get(name, {}))
-        context.meta.update({_HOST: host, _CELL: cell})
+        context.obj = {_HOST: host, _CELL: cell}
         arguments = context.params
         if isinstance(arguments.get("sql"), str):
             arguments["settings"] = _with_variables(arguments["sql"], arguments["settings"], host)
@@ -115,7 +118,7 @@ def _variant(
 
 
 def _given(name: str) -> Any:
-    return click.get_current_context().meta[name]
+    return click.get_current_context().obj[name]
 
 
 def _with_variables(query: str, settings: Mapping[str, Any], host: Host) -> dict[str, Any]:

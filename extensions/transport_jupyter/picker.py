@@ -136,7 +136,7 @@ class Picker(View):
 
     def singer_catalog(self) -> dict[str, Any]:
         """The selection as a catalog for the tap, or for `tap-transport`."""
-        from transport.providers.singer.catalogs import singer_catalog
+        from transport.singer_programs.catalogs import singer_catalog
 
         replication = self.choices.replication_setting(self._ticked())
         with self._reader() as reader:

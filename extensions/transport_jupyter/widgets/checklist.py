@@ -50,13 +50,13 @@ class Checklist:
             self._rows.append(row("tp-item", *cells))
         self._position = html("tp-muted tp-grow")
         self._back = events.button(
-            "\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}",
+            "←",
             partial(self._turn, -1),
             "tp-icon",
             "Previous page",
         )
         self._forward = events.button(
-            "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}",
+            "→",
             partial(self._turn, 1),
             "tp-icon",
             "Next page",

@@ -132,7 +132,7 @@ class PickerBox(ipw.VBox):  # type: ignore[misc]
         if personal := [field for field in self._choices.fields(stream) if looks_personal(field)]:
             tip = f"Likely personal data: {', '.join(personal[:10])}"
             detail = rendering.span("tp-dot", "●", tip) + detail
-        link = f"{counted(len(stream.columns), 'field')} \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"
+        link = f"{counted(len(stream.columns), 'field')} →"
         return Item(name in self._choices, detail, "current" * (stream is self._stream), link)
 
     def _field_item(self, name: str) -> Item:
@@ -142,7 +142,7 @@ class PickerBox(ipw.VBox):  # type: ignore[misc]
         state = (
             "unsupported" if field.inclusion == "unsupported" else "locked" * (name in self._locked)
         )
-        return Item(name in self._kept, detail, state)
+        return Item(name in self._kept and self._stream.name in self._choices, detail, state)
 
     def _enter(self, stream: Stream) -> None:
         self._stream, self._columns = stream, {field.name: field for field in stream.columns}
@@ -162,7 +162,11 @@ class PickerBox(ipw.VBox):  # type: ignore[misc]
         self._open(names[0] if on and len(names) == 1 else self._stream.name)
 
     def _tick_fields(self, names: list[str], on: bool) -> None:
-        self._choices.tick_fields(self._stream, names, on)
+        choices, stream = self._choices, self._stream
+        if on and stream.name not in choices:
+            choices.tick_fields(stream, self._columns, False)
+        if on or stream.name in choices:
+            choices.tick_fields(stream, names, on)
         self._draw()
 
     def _replicate(self, method: str, key: str | None = None) -> None:
