@@ -1,7 +1,6 @@
 """Rules for dates: a keyed shift for each subject, the year alone, and the first of January."""
 
 import datetime as dt
-import re
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -10,13 +9,14 @@ import pyarrow.compute as pc
 from transport.errors import SettingsError
 from transport.plugins.builtins.editing import column_names
 from transport.plugins.builtins.keys import Key
-from transport.plugins.builtins.pseudonyms import PSEUDONYM_BYTES, identifiers
+from transport.plugins.builtins.pseudonyms import PSEUDONYM_DIGITS, identifiers, pseudonyms
 from transport.plugins.builtins.rules import (
     Rule,
     UnfitError,
     each_distinct,
     each_type,
     nulls,
+    on_distinct,
     require,
     trimmed,
     wrong_type,
@@ -26,7 +26,7 @@ from transport.values.text import to_text
 
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d([.,]\d{1,9})?)? ?(Z|[-+]\d\d(:?\d\d)?)?)?$"
 _NOT_ISO = "the text is not an ISO 8601 date. Read it as a date, with date_format= or dayfirst="
-_PSEUDONYM = re.compile(rb"[0-9a-f]{%d}" % (2 * PSEUDONYM_BYTES))
+_PSEUDONYM = f"^[0-9a-f]{{{PSEUDONYM_DIGITS}}}$"
 _SECONDS_IN_A_DAY = 86_400
 _MOST_DAYS = 36_500
 
@@ -45,14 +45,14 @@ def shift_dates(
     except TypeError, ValueError:
         raise SettingsError("Give 'unshifted' as a list of dates like '9999-12-31'.") from None
     earliest, latest = dt.date.min + dt.timedelta(max_days), dt.date.max - dt.timedelta(max_days)
-    sign, draw = key.signer(), key.signer("date offset")
 
-    def offset(identifier: bytes) -> int:
+    def offsets_of(spellings: Column) -> Column:
         # Drawn from the pseudonym, so it does not matter whether `pseudonymize` has already run.
-        if not _PSEUDONYM.fullmatch(identifier):
-            identifier = sign(identifier)[:PSEUDONYM_BYTES].hex().encode()
-        days = int.from_bytes(draw(identifier)[:8]) % (2 * max_days) - max_days
-        return days + (days >= 0)
+        hidden = pc.match_substring_regex(spellings, _PSEUDONYM)
+        seeds = pc.if_else(hidden, spellings, pseudonyms(key, spellings))
+        draws = key.signatures(seeds.to_pylist(), "date offset").view(">u8")[:, 0]
+        days = (draws % (2 * max_days)).astype("int64") - max_days
+        return pa.chunked_array([days + (days >= 0)])
 
     def apply(moments: Column, owners: Column) -> Column:
         if kind(moments.type) == "json":
@@ -61,7 +61,7 @@ def shift_dates(
         if days.null_count == len(days):
             return moments
         stays = pc.is_in(days, placeholders)
-        offsets = pc.if_else(stays, 0, each_distinct(identifiers(owners), offset, pa.int64()))
+        offsets = pc.if_else(stays, 0, on_distinct(identifiers(owners), offsets_of, pa.int64()))
         require(
             pc.or_(offsets.is_valid(), days.is_null()),
             f"its subject, {subjects[0]!r}, is empty. Fill it, or drop the row",

@@ -1,10 +1,10 @@
 """Secret keys: the check that refuses weak ones, and the keys derived for each purpose."""
 
-from collections.abc import Callable
-
+import numpy as np
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.hmac import HMAC
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from numpy.typing import NDArray
 from pydantic import SecretBytes, SecretStr
 
 from transport.documents import REFERENCE
@@ -44,13 +44,12 @@ class Key:
         """A key that says nothing about this one, or about those for other purposes."""
         return HKDF(SHA256(), 32, None, f"transport {purpose} 1".encode()).derive(self._secret)
 
-    def signer(self, purpose: str | None = None) -> Callable[[bytes], bytes]:
-        """HMAC-SHA-256 under this key, or under the one derived for a purpose."""
-        keyed = HMAC(self.derived(purpose) if purpose else self._secret, SHA256())
-
-        def sign(message: bytes) -> bytes:
-            running = keyed.copy()
+    def signatures(self, messages: list[bytes], purpose: str | None = None) -> NDArray[np.uint8]:
+        """A row of HMAC-SHA-256 for each message, under this key or the one for a purpose."""
+        started = HMAC(self.derived(purpose) if purpose else self._secret, SHA256()).copy
+        joined = bytearray()
+        for message in messages:
+            running = started()
             running.update(message)
-            return running.finalize()
-
-        return sign
+            joined += running.finalize()
+        return np.frombuffer(joined, np.uint8).reshape(-1, 32)

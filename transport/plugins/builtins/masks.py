@@ -1,7 +1,6 @@
 """PipelineWise's seven transformations."""
 
 import re
-from collections.abc import Callable
 from functools import partial, reduce
 from hashlib import sha256
 from typing import Any
@@ -73,13 +72,11 @@ def _change(name: str) -> Change:
         case "MASK-DATE":
             return first_of_january
         case "HASH":
-            return _of_text(lambda text: sha256(text.encode()).hexdigest())
+            return partial(_hashed, 0)
         case "HASH-SKIP-FIRST", digit:
-            # PipelineWise keeps n characters but skips n bytes. Hashes it has stored must match.
-            n = int(digit)
-            return _of_text(lambda text: text[:n] + sha256(text.encode()[n:]).hexdigest())
+            return partial(_hashed, int(digit))
         case "MASK-STRING-SKIP-ENDS", digit:
-            return _of_text(partial(_starred, int(digit)))
+            return partial(_starred, int(digit))
     raise SettingsError(f"{name!r} is not a mask type. {suggestion(name, TYPES)} n is 1 to 9.")
 
 
@@ -88,18 +85,31 @@ def _zeros(values: Column) -> Column:
     return try_cast(zeros, values.type) if kind(values.type) in NUMBERS else zeros
 
 
-def _starred(n: int, text: str) -> str:
-    hidden = len(text) - 2 * n
-    return text[:n] + "*" * hidden + text[-n:] if hidden > 0 else "*" * len(text)
+def _starred(n: int, values: Column) -> Column:
+    text = _text(values)
+    length, nothing = pc.utf8_length(text), pa.scalar("", text.type)
+    long = pc.greater(length, 2 * n)
+    hidden = pc.if_else(long, pc.subtract(length, 2 * n), length)
+    stars = pc.binary_repeat(pa.scalar("*", text.type), hidden.fill_null(0))
+    shown = pc.if_else(long, text, nothing)
+    first, last = pc.utf8_slice_codeunits(shown, 0, n), pc.utf8_slice_codeunits(shown, -n)
+    return pc.binary_join_element_wise(first, stars, last, nothing)
 
 
-def _of_text(change: Callable[[str], str]) -> Change:
-    def changed(values: Column) -> Column:
-        if kind(values.type) != "text" and values.null_count < len(values):
-            raise wrong_type(values, "text")
-        return each_distinct(values, change, pa.large_string())
+def _hashed(n: int, values: Column) -> Column:
+    # PipelineWise keeps n characters but skips n bytes. Hashes that it has stored must match.
+    def hashed(text: str) -> str:
+        return text[:n] + sha256(text.encode()[n:]).hexdigest()
 
-    return changed
+    return each_distinct(_text(values), hashed, pa.large_string())
+
+
+def _text(values: Column) -> Column:
+    if values.null_count == len(values):
+        return nulls(values, pa.large_string())
+    if kind(values.type) != "text":
+        raise wrong_type(values, "text")
+    return values.cast(pa.large_string())
 
 
 def _where(chosen: Column, values: Column, change: Change) -> Column:

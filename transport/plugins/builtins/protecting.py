@@ -118,7 +118,9 @@ def _mask_rules(entry: object) -> list[Rule]:
     named = [entry[field] for field in ("columns", "column") if field in entry]
     if len(named) != 1 or isinstance(named[0], Mapping) == ("type" in entry):
         raise SettingsError(_MASK_FORM)
-    types = dict.fromkeys(column_names(named[0]), entry["type"]) if "type" in entry else named[0]
+    types: Mapping[str, Any] = (
+        dict.fromkeys(column_names(named[0]), entry["type"]) if "type" in entry else named[0]
+    )
     if not types:
         raise SettingsError(_MASK_FORM)
     when, paths = entry.get("when"), entry.get("field_paths")

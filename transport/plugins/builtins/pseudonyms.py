@@ -1,6 +1,7 @@
 """One spelling for each identifier, and the keyed pseudonym made from it."""
 
 from decimal import Decimal
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +12,7 @@ from transport.plugins.builtins.rules import (
     UnfitError,
     each_distinct,
     each_type,
+    on_distinct,
     require,
     trimmed,
 )
@@ -18,19 +20,22 @@ from transport.values.kinds import Column, kind
 from transport.values.numbers import LARGEST_FLOAT_INTEGER
 from transport.values.text import to_text
 
-PSEUDONYM_BYTES = 16
+PSEUDONYM_DIGITS = 32
 
 
 def pseudonymize(column: str, key: Key) -> Rule:
-    sign = key.signer()
-
-    def pseudonym(identifier: bytes) -> str:
-        return sign(identifier)[:PSEUDONYM_BYTES].hex()
-
     def apply(values: Column) -> Column:
-        return each_distinct(identifiers(values), pseudonym, pa.large_string())
+        return on_distinct(identifiers(values), partial(pseudonyms, key), pa.large_string())
 
     return Rule("pseudonymize", column, apply, key=key)
+
+
+def pseudonyms(key: Key, spellings: Column) -> Column:
+    """The pseudonym of each of `identifiers`' results, none of which may be null."""
+    digits = key.signatures(spellings.to_pylist())[:, : PSEUDONYM_DIGITS // 2].tobytes().hex()
+    buffers = [None, pa.py_buffer(digits.encode())]
+    fixed = pa.Array.from_buffers(pa.binary(PSEUDONYM_DIGITS), len(spellings), buffers)
+    return pa.chunked_array([fixed.cast(pa.large_binary())])
 
 
 def identifiers(column: Column) -> Column:

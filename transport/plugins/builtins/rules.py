@@ -67,14 +67,22 @@ def each_type(column: Column, change: Change) -> Column:
     return unify_columns(parts).take(np.argsort(order))
 
 
-def each_distinct(column: Column, change: Callable[[Any], Any], result: pa.DataType) -> Column:
-    """Call a Python function once for each distinct value. Nulls stay."""
+def on_distinct(column: Column, change: Change, result: pa.DataType) -> Column:
+    """Change only the distinct values, where a change is slow. Nulls stay."""
     if column.null_count == len(column):
         return nulls(column, result)
     encoded = column.dictionary_encode()
-    distinct = encoded.chunks[-1].dictionary.to_pylist()
-    changed = pa.chunked_array([pa.array([change(value) for value in distinct], result)])
+    changed = change(pa.chunked_array([encoded.chunks[-1].dictionary])).cast(result)
     return changed.take(pa.chunked_array([chunk.indices for chunk in encoded.chunks]))
+
+
+def each_distinct(column: Column, change: Callable[[Any], Any], result: pa.DataType) -> Column:
+    """Call a Python function once for each distinct value."""
+    return on_distinct(
+        column,
+        lambda values: pa.chunked_array([[*map(change, values.to_pylist())]], result),
+        result,
+    )
 
 
 def nulls(like: Column, data_type: pa.DataType) -> Column:
