@@ -1,23 +1,16 @@
-"""HTTP APIs."""
+"""HTTP APIs and downloads."""
 
 from transport.contract import Provider
-from transport.formats.base import FormatOptions
-
-
-class HttpOptions(FormatOptions):
-    url: str
-    """The address."""
-    timeout: float = 60
-    """Seconds to wait for the server."""
-
-    def location(self) -> str:
-        return self.url
-
+from transport.providers.http.options import HttpOptions
 
 HTTP = Provider(
     "http",
     "HTTP APIs and downloads",
     HttpOptions,
     source="transport.providers.http.source:HttpSource",
+    sink="transport.providers.http.sink:HttpSink",
+    modes=("append",),
+    atomic="batch",
+    read_only=False,
     tested="real",
 )
