@@ -19,7 +19,7 @@ class ConsoleSink(Sink):
         self._options = options
         self._staging = Staging()
 
-    def default_stream(self) -> str:
+    def unnamed_stream(self) -> str:
         return "console"
 
     def describe(self, stream: str) -> None:

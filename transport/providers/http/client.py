@@ -213,7 +213,9 @@ class Client:
                 allow_redirects=False,
                 stream=True,
             ) as response:
-                return Response(request.url, response.status_code, response.headers, received(response))
+                return Response(
+                    request.url, response.status_code, response.headers, received(response)
+                )
         except requests.exceptions.InvalidHeader, UnicodeEncodeError:
             raise SettingsError(
                 "A header holds a line break, a leading space or a character outside Latin-1. "

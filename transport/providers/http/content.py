@@ -20,14 +20,13 @@ MEDIA_TYPES = {
     "parquet": "application/vnd.apache.parquet",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
     "ods": "application/vnd.oasis.opendocument.spreadsheet",
-    "arrow": "application/vnd.apache.arrow.file",
+    "feather": "application/vnd.apache.arrow.file",
 }
 _EXTENSIONS = {media: extension for extension, media in MEDIA_TYPES.items()}
 _BY_SUBTYPE = {r"ndjson|jsonl|json-lines": "jsonl", r"json$": "json", r"csv$": "csv"}
 _BY_SUBTYPE |= {r"parquet$": "parquet"}
 _COMPRESSED = {".gz": b"\x1f\x8b", ".bz2": b"BZh", ".xz": b"\xfd7zXZ", ".zst": b"\x28\xb5\x2f\xfd"}
 _COMPRESSED |= {".zip": b"PK"}
-COMPRESSIONS = tuple(_COMPRESSED)
 _MARKUP = re.compile(rb"(?i)<(!doctype|html|head|body|\?xml|!--|script|meta|form|title|div)")
 
 
@@ -52,7 +51,12 @@ def encoding_of(response: Response, options: HttpOptions) -> str:
     declared = _header(response, "Content-Type").get_content_charset()
     if "encoding" in options.model_fields_set or declared in {None, "", "binary", "us-ascii"}:
         return options.encoding
-    return str(declared)
+    try:
+        return codecs.lookup(str(declared)).name
+    except LookupError:
+        raise DataError(
+            f"{shown(response.url)} names an unknown charset. Give encoding=."
+        ) from None
 
 
 def document_name(response: Response, options: HttpOptions, stem: str) -> str:
@@ -69,6 +73,8 @@ def document_name(response: Response, options: HttpOptions, stem: str) -> str:
         # A .gz file that was served with Content-Encoding is decompressed already.
         compression = name.suffix if response.body.read(8).startswith(magic) else ""
         name = name.with_suffix("")
+    zipped = "zip" in _header(response, "Content-Type").get_content_subtype().split("-")
+    compression = ".zip" if zipped and not _named(name) else compression
     if compression.lower() == ".zip" or options.format:
         return f"{stem}{name.suffix}{compression}"
     extension = _declared(response) or _named(name) or _evident(response)

@@ -214,6 +214,8 @@ class HttpOptions(Connection, FormatOptions):
     """The request's JSON body. A writer puts its rows in it, at `records`."""
     records: JsonPath | None = None
     """Where the rows are in a JSON document, as a JMESPath expression."""
+    flatten: bool | PositiveInt = False
+    """Open nested objects into columns named `parent__key`: all levels, or this many."""
     paginate: Annotated[Any, PlainValidator(_paging)] = None
     """A dict with `type` `link`, `next_url`, `cursor`, `offset` or `page`, or False for one page.
     By default, the next links that standards define are followed."""

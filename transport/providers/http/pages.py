@@ -2,8 +2,6 @@
 
 import codecs
 import copy
-import csv
-import io
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +13,7 @@ from transport.contract import Notes, Scan
 from transport.errors import DataError, SettingsError, StoreError
 from transport.formats import documents
 from transport.formats.base import Document
+from transport.formats.compression import decompressed, is_compressed
 from transport.providers.http import content, records
 from transport.providers.http.body import IN_MEMORY
 from transport.providers.http.client import Client, Request, Response
@@ -32,7 +31,7 @@ class Call:
     body: Any = None
 
     def with_values(self, values: Mapping[str, Any], sent_in: str | None) -> Call:
-        """With parameters set: by default in the body if there is one, unless the query has them."""
+        """With parameters set: by default in any body, unless the query has them already."""
         call = self
         for name, value in values.items():
             queried = self.body is None or name in dict(query_of(self.url))
@@ -76,20 +75,14 @@ class Page:
     def document(self) -> Document:
         return Document(self.name, self.response.body.open)
 
-    @property
-    def has_header_line(self) -> bool:
-        return self.name.lower().endswith((".csv", ".tsv")) or self.format in {"csv", "tsv"}
-
     @cached_property
     def count(self) -> int:
         """The rows that the server put in this page."""
         if self.records is not None or not self.response.body.size:
             return self.sent
-        if self.has_header_line and self.name.count(".") <= 1:
-            with io.TextIOWrapper(self.document.open(), "latin-1", newline="") as text:
-                return max(0, sum(1 for row in csv.reader(text) if row) - 1)
-        stream = documents.streams(self.document, self.options)[0]
-        return sum(map(len, documents.read(self.document, self.options, Scan(stream), Notes())))
+        options = self.options.model_copy(update={"types": "text"})
+        scan = Scan(documents.streams(self.document, options)[0])
+        return sum(map(len, documents.read(self.document, options, scan, Notes())))
 
     def repeats(self, other: Page) -> bool:
         if self.records is not None:
@@ -117,18 +110,19 @@ class Endpoint:
         name = content.document_name(response, self.options, self._stem)
         encoding = content.encoding_of(response, self.options)
         options = self.options.model_copy(update={"encoding": encoding})
-        page = Page(response, name, self._format(name), options)
+        page = Page(
+            response, name, self.options.format or documents.format_named_by(name) or "", options
+        )
         if response.status == 204:
             return replace(page, records=[])
-        if page.format != "json" or name.lower().endswith(content.COMPRESSIONS):
+        if page.format != "json":
             return page
-        array = response.body.read(1024).lstrip().startswith(b"[")
-        if array and response.body.size > IN_MEMORY and not (options.records or options.paginate):
-            return page
+        large = response.body.size > IN_MEMORY or is_compressed(name)
+        if large and not (options.records or options.paginate):
+            with decompressed(page.document).open() as file:
+                if file.read(1024).lstrip().startswith(b"["):
+                    return page
         return self._with_records(page)
-
-    def _format(self, name: str) -> str:
-        return self.options.format or documents.format_named_by(name) or ""
 
     def _with_records(self, page: Page) -> Page:
         where = shown(page.response.url)
@@ -136,9 +130,11 @@ class Endpoint:
             payload = decode(_utf8(page))
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             if "trailing characters" in str(error) and not self.options.format:
-                return replace(page, name=f"{self._stem}.jsonl", format="jsonl")
+                return replace(page, name=page.name.replace(".json", ".jsonl"), format="jsonl")
             problem = "it is not in its encoding=" if isinstance(error, UnicodeError) else error
-            raise DataError(f"{where} did not send valid JSON ({problem}). Check format=.") from None
+            raise DataError(
+                f"{where} did not send valid JSON ({problem}). Check format=."
+            ) from None
         if self.options.records != records.ITSELF and records.reports_failure(payload):
             raise StoreError(
                 f"{where} answered {page.response.status}, but its body reports an error"
@@ -170,7 +166,8 @@ class Endpoint:
 
 
 def _utf8(page: Page) -> bytes:
-    data, encoding = page.response.body.read(), page.options.encoding
+    with decompressed(page.document).open() as file:
+        data, encoding = file.read(), page.options.encoding
     if codecs.lookup(encoding).name != "utf-8":
         data = data.decode(encoding).encode()
     return data.removeprefix(codecs.BOM_UTF8)

@@ -92,7 +92,9 @@ class _Walk:
         seen = {(call.url, repr(call.body))}
         page = self._take(self._endpoint.fetch(call))
         resumed = isinstance(paging, CursorPaging) and call.value_of(paging.param)
-        if resumed or any(standard_link(page, self._endpoint.path, r) for r in ("prev", "previous")):
+        if resumed or any(
+            standard_link(page, self._endpoint.path, r) for r in ("prev", "previous")
+        ):
             self._skipped = None
         yield page
         while (following := self._after(page)) is not None:

@@ -12,7 +12,7 @@ from transport.providers.http.records import ITSELF, path_of
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _LINK = re.compile(rf'<([^>]*)>((?:{_QUOTED}|[^,<"])*)')
-_LINK_PARAMETER = re.compile(rf';\s*([\w*-]+)\s*=\s*({_QUOTED}|[^;]*)')
+_LINK_PARAMETER = re.compile(rf";\s*([\w*-]+)\s*=\s*({_QUOTED}|[^;]*)")
 _STANDARD_LINKS = (
     "links.{0}.href", "links.{0}", "_links.{0}.href", "_links.{0}[0].href", "_links.{0}",
     '"@odata.{0}Link"', '"odata.{0}Link"', '"@{0}Link"', "{0}Link", "d.__{0}",
@@ -95,7 +95,9 @@ class Signs:
             for name, value in page.response.headers.items()
             if re.search("(?i)total|next|has-more|continuation", name)
         ]
-        if span := re.search(r"^(items )?\d+-\d+/(\d+)", page.response.headers.get("Content-Range", "")):
+        if span := re.search(
+            r"^(items )?\d+-\d+/(\d+)", page.response.headers.get("Content-Range", "")
+        ):
             self._signs.append(Sign("total", "Content-Range", span[2], True))
         if path != ITSELF and isinstance(page.payload, dict):
             self._signs += _beside_rows(page.payload, (), re.findall(r"\w+", path or ""))

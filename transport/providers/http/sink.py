@@ -40,6 +40,8 @@ class HttpSink(Sink):
         headers = {n: v for n, v in options.headers.items() if n != self._key_header}
         self._options = options.model_copy(update={"headers": headers})
         self._method, self._format = options.method or "POST", options.format or "json"
+        # A second PUT to an address replaces the first.
+        self.commits_midway = self._method != "PUT" or options.batch_size is not None
         self._staging = Staging()
         self._accepted = self._batches_accepted = 0
 
@@ -83,8 +85,7 @@ class HttpSink(Sink):
 
     def _batches(self) -> Iterator[pa.Table]:
         tables = (batch.data for batch in self._staging.batches())
-        # A second PUT to an address replaces the first.
-        if self._method == "PUT" and self._options.batch_size is None:
+        if not self.commits_midway:
             yield from [concat(list(tables))] if self._staging.rows else []
             return
         size = 1 if self._options.records == ITSELF else self._options.batch_size or _BATCH_ROWS

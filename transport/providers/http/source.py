@@ -1,12 +1,14 @@
 """Reads an endpoint: a download, the pages of a collection, or the children of a parent."""
 
 import datetime as dt
+import io
 import itertools
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
@@ -16,8 +18,9 @@ from transport.contract import Batch, Event, Notes, Scan, Source, StateDocument
 from transport.errors import DataError, NotFoundError, TransportError, suggestion
 from transport.formats import documents
 from transport.formats.base import Document
+from transport.formats.flattening import flatten
 from transport.formats.json_records import tables_from_records
-from transport.providers.http import children, content
+from transport.providers.http import children
 from transport.providers.http.body import Body
 from transport.providers.http.client import Client
 from transport.providers.http.options import HttpOptions
@@ -72,6 +75,14 @@ class HttpSource(Source):
             client.close()
 
     def _tables(self, scan: Scan, notes: Notes) -> Generator[pa.Table]:
+        if not (levels := self._options.flatten):
+            yield from self._nested_tables(scan, notes)
+            return
+        nested = self._nested_tables(replace(scan, columns=None, exclude=()), notes)
+        with closing(nested):
+            yield from settled(flatten(t, None if levels is True else levels) for t in nested)
+
+    def _nested_tables(self, scan: Scan, notes: Notes) -> Generator[pa.Table]:
         options = self._options
         if options.verify is False:
             notes.warn("verify=False: the server is not identified. Give its CA's file instead.")
@@ -97,7 +108,9 @@ class HttpSource(Source):
     def _call(self, url: str, scan: Scan) -> Call:
         options = self._options
         method = options.method or ("GET" if options.body is None else "POST")
-        call = Call(method, with_params(url, {**(options.params or {}), **scan.params}), options.body)
+        call = Call(
+            method, with_params(url, {**(options.params or {}), **scan.params}), options.body
+        )
         if options.cursor_param is None or scan.since is None:
             return call
         bookmark = _bookmark(scan.since, options.cursor_format)
@@ -133,18 +146,14 @@ class HttpSource(Source):
         streams = documents.streams(first.document, options)
         if scan.stream not in streams:
             if len(streams) > 1 or (first.format in _WORKBOOKS and scan.stream != self._name):
-                raise NotFoundError(
-                    f"Say which sheet or table to read with table=. {suggestion(scan.stream, streams)}"
-                )
+                hint = suggestion(scan.stream, streams)
+                raise NotFoundError(f"Say which sheet or table to read with table=. {hint}")
             scan = replace(scan, stream=streams[0])
         pages = _documents_until(first, rest, None if scan.filters else scan.limit)
-        plain = not first.name.lower().endswith(content.COMPRESSIONS)
-        if plain and (first.has_header_line or first.format == "jsonl"):
-            return documents.read(_joined(first, pages), options, scan, notes)
-        if (second := next(pages, None)) is None:
+        if not (later := _kept(pages)):
             return documents.read(first.document, options, scan, notes)
-        every = itertools.chain([first, second], pages)
-        return settled(t for page in every for t in documents.read(page.document, options, scan, notes))
+        together = documents.read_together([first.document, *later], options, scan, notes)
+        return (table for _, table in together)
 
     def _child_records(self, endpoint: Endpoint, scan: Scan) -> Generator[list[Any]]:
         def fetched(child: tuple[str, dict[str, Any]]) -> list[Any]:
@@ -181,9 +190,9 @@ def _records_of(page: Page) -> list[Any]:
         return page.records
     scan = Scan(documents.streams(page.document, page.options)[0])
     return [
-        dict(zip(table.column_names, row))
+        dict(zip(table.column_names, row, strict=True))
         for table in documents.read(page.document, page.options, scan, Notes())
-        for row in zip(*map(python_values, table.columns))
+        for row in zip(*map(python_values, table.columns), strict=True)
     ]
 
 
@@ -198,26 +207,18 @@ def _documents_until(first: Page, rest: Iterator[Page], limit: int | None) -> It
             yield page
 
 
-def _joined(first: Page, rest: Iterator[Page]) -> Document:
-    """Pages of lines as one document, so that a column's type comes from all of them."""
-    whole, last = None, first
-    with first.document.open() as file:
-        header = file.readline(2**20).rstrip(b"\r\n") if first.has_header_line else None
-    for page in rest:
-        if whole is None:
-            whole = Body()
-            whole.extend(first.document.open())
-        if last.response.body.read(1, max(0, last.response.body.size - 1)) != b"\n":
-            whole.extend(pa.BufferReader(b"\n"))
-        with page.document.open() as file:
-            if header is not None and file.readline().rstrip(b"\r\n") != header:
-                raise DataError(
-                    f"The pages of {shown(first.response.url)} have different header lines. "
-                    "Ask the API for fixed columns, or for JSON."
-                )
-            whole.extend(file)
-        last = page
-    return first.document if whole is None else Document(first.name, whole.open)
+def _kept(pages: Iterable[Page]) -> list[Document]:
+    """The pages as documents that share one spool, so that memory does not grow with them."""
+    spool, kept = Body(), []
+    for page in pages:
+        start = spool.size
+        spool.extend(page.document.open())
+        kept.append(Document(page.name, partial(_part, spool, start, spool.size - start)))
+    return kept
+
+
+def _part(spool: Body, start: int, size: int) -> BinaryIO:
+    return io.BytesIO(spool.read(size, start))
 
 
 def _bookmark(since: Any, pattern: str) -> Any:

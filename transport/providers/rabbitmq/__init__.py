@@ -35,6 +35,7 @@ RABBITMQ = Provider(
     source="transport.providers.rabbitmq.source:RabbitSource",
     sink="transport.providers.rabbitmq.sink:RabbitSink",
     modes=("append",),
+    resumes=True,
     drivers={"pika": "pika"},
     tested="real",
 )
