@@ -1,67 +1,154 @@
-"""Runs a tap: discover, select, read."""
+"""A Singer tap as a source."""
 
-import subprocess
-import tempfile
-from collections.abc import Generator, Sequence
+import functools
+import weakref
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from transport.catalog import Column, Stream
-from transport.contract import Batch, Checkpoint, Event, Notes, Scan, Source, StateDocument
-from transport.errors import StoreError
+from transport import documents
+from transport.catalog import Catalog, Stream
+from transport.contract import Batch, Event, Notes, Scan, Source, StateDocument
+from transport.errors import DataError, SettingsError
+from transport.formats.singer.catalog import Document, Entry
+from transport.formats.singer.columns import empty_table
+from transport.formats.singer.decoder import Decoder, Decoding, Route
+from transport.formats.singer.shaping import flat_layout
 from transport.providers.singer import SingerOptions
-from transport.values.json_values import decode, encode
-from transport.values.objects import table_from_records
+from transport.providers.singer.discovery import OBSERVED, discovered
+from transport.providers.singer.program import Program
+from transport.providers.singer.streams import Selection, Streams
+from transport.values.json_values import decode
+
+# A little longer than `chunks()` waits to see how a stream's schema settles.
+_REMIND_SECONDS = 5.5
+_sources: weakref.WeakSet[TapSource] = weakref.WeakSet()
 
 
 class TapSource(Source):
     drifts = True
+    endless = True
 
     def __init__(self, options: SingerOptions) -> None:
         self._options = options
+        self.program = Program(options, "tap")
+        self._streams: Streams | None = None
+        _sources.add(self)
 
-    def _run(self, *flags: str, **files: Any) -> bytes:
-        tap = self._options.tap
-        command = [tap, *flags] if isinstance(tap, str) else [*tap, *flags]
-        with tempfile.TemporaryDirectory() as folder:
-            for name, content in {"config": self._options.config, **files}.items():
-                if content is not None:
-                    Path(folder, name).write_bytes(encode(content))
-                    command += [f"--{name}", str(Path(folder, name))]
-            done = subprocess.run(command, capture_output=True, check=False)
-        if done.returncode:
-            raise StoreError(f"The tap failed: {done.stderr.decode(errors='replace')[-2000:]}")
-        return done.stdout
+    @property
+    def streams(self) -> Streams:
+        """The catalog, which is kept until `close` or a refresh."""
+        if self._streams is None:
+            catalog = _document(self._options.catalog, "catalog") or self._discovered()
+            self._streams = Streams(catalog, self._options, self.program)
+        return self._streams
 
-    def _entries(self) -> dict[str, Any]:
-        return {entry["stream"]: entry for entry in decode(self._run("--discover"))["streams"]}
+    def _discovered(self) -> Document:
+        catalog = discovered(self.program)
+        # A call with refresh=True has a source of its own, and is meant for its reader's.
+        for source in list(_sources) if self._options.refresh else ():
+            options = source._options
+            same = (options.tap, options.config) == (self._options.tap, self._options.config)
+            if same and options.catalog is None:
+                source._streams = Streams(catalog, options, source.program)
+        return catalog
 
     def names(self) -> list[str]:
-        return list(self._entries())
+        return self.streams.names()
+
+    def canonical(self, stream: str) -> str:
+        return self.streams.find(stream).name
 
     def describe(self, stream: str) -> Stream:
-        entry = self._entries()[stream]
-        columns = [Column(n, str(s.get("type"))) for n, s in entry["schema"]["properties"].items()]
-        return Stream(stream, tuple(columns), tuple(entry.get("key_properties") or ()))
+        return self.streams.describe(stream)
+
+    def discover(self) -> Catalog:
+        if self._options.refresh:
+            self.close()
+        return super().discover()
 
     def read(
         self, scans: Sequence[Scan], state: StateDocument | None, notes: Notes
     ) -> Generator[Event]:
-        entries = self._entries()
-        records: dict[str, list[Any]] = {scan.stream: [] for scan in scans}
-        for name, entry in entries.items():
-            entry["metadata"] = [{"breadcrumb": [], "metadata": {"selected": name in records}}]
-        for line in self._run(
-            catalog={"streams": list(entries.values())}, state=state
-        ).splitlines():
-            message = decode(line)
-            if message["type"] == "RECORD":
-                records[message["stream"]].append(message["record"])
-            elif message["type"] == "STATE":
-                state = message["value"] or state
-        for name, rows in records.items():
-            yield Batch(
-                name, table_from_records(rows), tuple(entries[name].get("key_properties") or ())
+        streams = self.streams
+        if self._options.refresh:
+            self.close()
+        selection = streams.select(scans)
+        silent = {route.name: route for route in selection.routes.values()}
+        for entry, route in selection.routes.items():
+            self._note_left_out(entry, notes, route)
+        if any(scan.limit != 0 for scan in scans):
+            is_limited = any(scan.limit is not None for scan in scans)
+            decoder = Decoder(
+                Decoding(
+                    functools.cache(lambda name: streams.route(name, selection)),
+                    streams.levels,
+                    hold_seconds=0 if is_limited else Decoding.hold_seconds,
+                    remind_seconds=None if scans[0].whole or scans[1:] else _REMIND_SECONDS,
+                )
             )
-        if state:
-            yield Checkpoint(state)
+            with closing(self._synced(decoder, streams, selection, state)) as events:
+                for event in events:
+                    if isinstance(event, Batch):
+                        silent.pop(event.stream, None)
+                    yield event
+            self._account_for_strays(decoder, streams, list(silent), notes)
+        yield from _announced(list(silent.values()), streams.levels)
+
+    def _synced(
+        self, decoder: Decoder, streams: Streams, selection: Selection, state: StateDocument | None
+    ) -> Generator[Event]:
+        state = state or _document(self._options.initial_state, "initial_state")
+        catalog = None if OBSERVED in streams.catalog else selection.catalog
+        with self.program.running(catalog=catalog, state=state) as run:
+            yield from decoder.events(run.checked_blocks("while it was being read"))
+
+    def _note_left_out(self, entry: Entry, notes: Notes, route: Route) -> None:
+        left_out = [
+            path[0] for path in entry.deselected() if path in route.dropped and not path[1:]
+        ]
+        if left_out and self._options.catalog is None:
+            notes.add(
+                f"The tap's catalog leaves out of {entry.name!r}: {', '.join(sorted(left_out))}."
+            )
+
+    def _account_for_strays(
+        self, decoder: Decoder, streams: Streams, silent: list[str], notes: Notes
+    ) -> None:
+        if count := decoder.parser.stray_lines:
+            notes.add(f"The tap printed {count:,} line(s) that are not messages. They were logged.")
+        unknown = sorted(name for name in decoder.skipped if not streams.knows(name))
+        if unknown and silent:
+            raise DataError(
+                f"{self.program.title} sent rows of {unknown[0]!r}, which its catalog lacks, and "
+                f"nothing of {silent[0]!r}. If they are one, give tap_stream_name_pattern=."
+            )
+        if unknown:
+            notes.warn(
+                f"The tap also sent {', '.join(unknown)}, which its catalog lacks. Not read."
+            )
+
+    def cancel(self) -> None:
+        self.program.cancel()
+
+    def close(self) -> None:
+        self._streams = None
+
+
+def _announced(routes: list[Route], levels: int) -> Iterator[Batch]:
+    for route in routes:
+        table = empty_table(flat_layout(route.schema, levels, route.dropped))
+        yield Batch(route.name, table, route.key, cursor=route.cursor)
+
+
+def _document(given: dict[str, Any] | Path | None, setting: str) -> dict[str, Any] | None:
+    if not isinstance(given, Path):
+        return given
+    try:
+        document = decode(documents.read_text(given).strip() or "{}")
+    except ValueError:
+        document = None
+    if not isinstance(document, dict):
+        raise SettingsError(f"{given}, given as {setting}=, does not hold a JSON object.")
+    return document

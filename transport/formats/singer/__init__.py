@@ -1,0 +1,1 @@
+"""Singer messages and catalogs: one decoder and one encoder for every tap and target."""
