@@ -3,19 +3,45 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from string.templatelib import Template
 from typing import Any, Self
 
-from transport.errors import SettingsError
+from transport.errors import SettingsError, suggestion
 
-_TOKEN = re.compile(
-    r"""
-      '(?:[^']|'')*' | "(?:[^"]|"")*" | `[^`]*`
-    | \$(?P<tag>\w*)\$.*?\$(?P=tag)\$
-    | --[^\n]* | /\*.*?\*/
-    | (?<![:\w]):(?P<name>[^\W\d]\w*)
-    """,
-    re.VERBOSE | re.DOTALL,
+_TSTRING_VALUE = "_transport_value"
+_READING_VERBS = {"select", "with", "values", "table", "from", "show", "explain", "describe"}
+_READING_VERBS |= {"desc", "pragma", "summarize", "pivot", "unpivot"}
+
+
+@dataclass(frozen=True)
+class Syntax:
+    """How a database writes strings, quoted names and comments, as regular expressions."""
+
+    quoted: str = r"""'[^']*'|"[^"]*"|`[^`]*`"""
+    comment: str = r"--[^\n\r]*|/\*.*?\*/"
+    arrays: bool = False
+    """A list that does not follow `in` is one value."""
+    in_nothing: tuple[str, str] = (
+        "in (select null where 1 = 0)",
+        "not in (select null where 1 = 0)",
+    )
+    """What stands for `in` and `not in` with an empty list."""
+
+    @cached_property
+    def tokens(self) -> re.Pattern[str]:
+        return re.compile(
+            rf"(?P<quoted>{self.quoted})|(?P<comment>{self.comment})|(?P<end>;)"
+            r"|(?P<test>\b(?:not\s+)?in\s*(?P<open>\(\s*)?)?"
+            r"(?<![:\w\]]):(?P<name>[^\W\d]\w*+)(?(open)\s*\))",
+            re.DOTALL | re.IGNORECASE,
+        )
+
+
+STANDARD = Syntax()
+DOLLAR_QUOTED = (
+    r"""\be'(?:[^'\\]|\\.|'')*+'|'[^']*'|"[^"]*"|"""
+    r"(?<![\w$])\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$"
 )
 
 
@@ -29,22 +55,23 @@ class Query:
     @classmethod
     def of(cls, sql: str | Template, params: Mapping[str, Any] | None = None) -> Self:
         """Build a query from text or a t-string, whose interpolations become parameters."""
+        if params is not None and not isinstance(params, Mapping):
+            raise SettingsError("params= is a dict, with a value for each :name in the SQL.")
         if isinstance(sql, str):
             return cls(sql, params or {})
-        values = {f"_value{index}": value for index, value in enumerate(sql.values)}
+        if any(part.conversion or part.format_spec for part in sql.interpolations):
+            raise SettingsError("A t-string value is bound as it is. Remove its ! or : format.")
+        values = {f"{_TSTRING_VALUE}{index}": value for index, value in enumerate(sql.values)}
         marks = [*(f" :{name} " for name in values), ""]
         text = "".join(piece + mark for piece, mark in zip(sql.strings, marks, strict=True))
-        query = cls(text, {**(params or {}), **values})
-        if not values.keys() <= set(query.names()):
-            raise SettingsError("A t-string value stands inside quotes. Remove the quotes.")
-        return query
+        return cls(text, {**(params or {}), **values})
 
-    def names(self) -> list[str]:
-        """The parameters that the text uses, outside strings and comments."""
-        return [token["name"] for token in _TOKEN.finditer(self.text) if token["name"]]
-
-    def bind(self, placeholder: Callable[[int], str]) -> tuple[str, list[Any]]:
+    def bind(
+        self, placeholder: Callable[[int], str], syntax: Syntax = STANDARD
+    ) -> tuple[str, list[Any]]:
         """The text with the driver's positional placeholders, and the values. Lists expand."""
+        if "\0" in self.text:
+            raise SettingsError("The SQL holds a NUL character. Remove it.")
         values: list[Any] = []
 
         def mark(value: object) -> str:
@@ -52,14 +79,65 @@ class Query:
             return placeholder(len(values))
 
         def replace(token: re.Match[str]) -> str:
-            name = token["name"]
-            if name is None:
+            if token["quoted"] and f":{_TSTRING_VALUE}" in token[0]:
+                raise SettingsError("A t-string value stands inside quotes. Remove the quotes.")
+            if (name := token["name"]) is None:
                 return token[0]
             if name not in self.params:
-                raise SettingsError(f"The SQL uses :{name}. Give its value in params=.")
-            value = self.params[name]
-            if isinstance(value, list | tuple | set):
-                return f"({', '.join(map(mark, value))})"
-            return mark(value)
+                hint = suggestion(name, self.params) if self.params else ""
+                raise SettingsError(f"The SQL uses :{name}. Give its value in params=. {hint}")
+            value, test = _ordinary(self.params[name]), (token["test"] or "").rstrip("( \t\r\n")
+            if not test and (syntax.arrays or not isinstance(value, list)):
+                return mark(value)
+            if test and value == []:
+                return syntax.in_nothing[test.lower().startswith("not")]
+            marks = ", ".join(map(mark, value if isinstance(value, list) else [value]))
+            return f"{test} ({marks})" if test else f"({marks})"
 
-        return _TOKEN.sub(replace, self.text), values
+        return syntax.tokens.sub(replace, self.text), values
+
+    def statements(self, syntax: Syntax = STANDARD) -> list[Self]:
+        """The parts between semicolons that hold more than comments."""
+        ends = [token.start() for token in syntax.tokens.finditer(self.text) if token["end"]]
+        spans = zip([-1, *ends], [*ends, None], strict=True)
+        parts = [type(self)(self.text[start + 1 : end], self.params) for start, end in spans]
+        return [part for part in parts if part.verb(syntax)]
+
+    def verb(self, syntax: Syntax = STANDARD) -> str:
+        """The first word, in lower case."""
+        bare = syntax.tokens.sub(lambda token: " " if token["comment"] else token[0], self.text)
+        first = re.search(r"\w+|[^\s(]", bare)
+        return first[0].lower() if first else ""
+
+    def for_reading(self, syntax: Syntax = STANDARD) -> Self:
+        """The one query that the text holds. Anything else could end a read-only transaction."""
+        statements = self.statements(syntax)
+        if len(statements) != 1 or statements[0].verb(syntax) not in _READING_VERBS:
+            raise SettingsError(
+                "A reader is read-only, and runs one query such as SELECT or SHOW. "
+                "Use a writer's execute() for other statements."
+            )
+        return statements[0]
+
+
+def _ordinary(value: Any) -> Any:
+    """The built-in value that a NumPy, pandas or Arrow object stands for."""
+    if isinstance(value, float):
+        return None if value != value else float(value)
+    if type(value).__name__ in {"NAType", "NaTType"}:
+        return None
+    if type(value).__name__ in {"datetime64", "timedelta64"}:
+        import pandas as pd
+
+        return _ordinary(pd.Series([value]).iloc[0])
+    if getattr(value, "nanosecond", 0):
+        raise SettingsError("A parameter has nanoseconds, which drivers cut off. Round it.")
+    for conversion in ("to_pylist", "as_py"):
+        if hasattr(value, conversion):
+            return _ordinary(getattr(value, conversion)())
+    if isinstance(value, list | tuple | set | frozenset | range) or getattr(value, "ndim", 0):
+        return [_ordinary(item) for item in value]
+    for conversion in ("to_pydatetime", "to_pytimedelta", "item"):
+        if hasattr(value, conversion):
+            return _ordinary(getattr(value, conversion)())
+    return value

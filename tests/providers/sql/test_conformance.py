@@ -3,7 +3,7 @@ import pytest
 from transport.testing import Conformance, Store
 
 
-class TestSqlite(Conformance):
+class TestDatabases(Conformance):
     @pytest.fixture
-    def store(self, tmp_path):
-        return Store({"provider": "sqlite", "database": tmp_path / "t.db", "table": "t"})
+    def store(self, db):
+        return Store({**db.settings, "table": "t"})

@@ -1,182 +1,286 @@
-"""SQLite, through SQLAlchemy."""
+"""SQLite, through the standard library.
 
-from collections.abc import Generator, Sequence
-from pathlib import Path
+A driver with its own copy of SQLite would be faster, but two copies in one process release each
+other's file locks, which corrupts databases.
+"""
+
+import datetime as dt
+import re
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import pyarrow as pa
-import sqlalchemy as sa
 
-from transport.catalog import Stream
-from transport.contract import (
-    BATCH_ROWS,
-    Batch,
-    Event,
-    Notes,
-    Plan,
-    Scan,
-    Sink,
-    Source,
-    State,
-    StateDocument,
+from transport.errors import DataError, NotFoundError, SettingsError, StoreError, TransportError
+from transport.providers.sql import sqlite_values
+from transport.providers.sql.decoding import Decoder, distinct_names, fetched
+from transport.providers.sql.encoding import slices
+from transport.providers.sql.link import MARK, Link
+from transport.providers.sql.options import IN_MEMORY, FileOptions, SqlOptions
+from transport.providers.sql.session import (
+    OWN_PREFIX,
+    UNTYPED,
+    Access,
+    Operand,
+    Relation,
+    Rows,
+    Session,
+    Table,
+    native_type,
 )
-from transport.errors import NotFoundError, suggestion
-from transport.providers.sql import SqliteOptions
-from transport.query import Query
-from transport.values.casting import try_cast
-from transport.values.describing import stream_of
-from transport.values.kinds import kind, parse_type
-from transport.values.objects import column_from_objects
-from transport.values.text import to_text
+from transport.query import STANDARD, Query, Syntax
+from transport.values.kinds import MOMENTS, kind
 
-_NATIVE = {"integer": "BIGINT", "float": "DOUBLE", "boolean": "BOOLEAN", "bytes": "BLOB"}
-_KINDS = {
-    "BIGINT": "integer",
-    "INTEGER": "integer",
-    "INT": "integer",
-    "DOUBLE": "float",
-    "REAL": "float",
-    "BOOLEAN": "boolean",
-    "BLOB": "bytes",
-}
+_CACHE_KILOBYTES = 64 << 10
+_READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION}
+_READING |= {sqlite3.SQLITE_RECURSIVE}
+_DESCRIBING = re.compile(r"(table|index|foreign_key)_\w+|(integrity|quick)_check", re.IGNORECASE)
 
 
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+def require_file(options: FileOptions, access: Access) -> None:
+    path = options.path()
+    if options.location() == IN_MEMORY:
+        if access is Access.WRITE:
+            raise SettingsError("Rows written to :memory: would be lost. Give a file's path.")
+    elif access is Access.WRITE:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    elif not path.is_file():
+        raise NotFoundError(f"There is no file {options.location()!r}. Check the path.")
 
 
-def _connect(path: str) -> sa.Connection:
-    url = sa.URL.create("sqlite", database=path)
-    return sa.create_engine(
-        url,
-        poolclass=sa.NullPool,
-        isolation_level="AUTOCOMMIT",
-        connect_args={"check_same_thread": False},
-    ).connect()
+def connect(options: FileOptions, access: Access) -> Session:
+    require_file(options, access)
+    # A read-only connection could not roll back the journal of a writer that was killed.
+    mode = "rwc" if access is Access.WRITE else "rw"
+    raw = sqlite3.connect(
+        IN_MEMORY if options.location() == IN_MEMORY else f"{options.path().as_uri()}?mode={mode}",
+        **{"timeout": options.lock_timeout, **options.driver_options},
+        uri=True,
+        isolation_level=None,
+        check_same_thread=False,
+    )
+    return SqliteSession(Link(raw, (sqlite3.Error,), raw.close), options, access)
 
 
-def _declared(column: pa.Field) -> str:
-    name = kind(column.type)
-    return f"{_quoted(column.name)} {_NATIVE.get(name, 'TEXT' if name in {'text', 'null', 'other'} else f'{name}_TEXT')}"
+class SqliteSession(Session):
+    syntax = Syntax(quoted=STANDARD.quoted + r"|\[[^\]]*\]")
+    replaces_in_place = True
+    adds_key_later = False
+    locks_file = True
+    ignores_case = True
 
+    def __init__(self, link: Link, options: SqlOptions, access: Access) -> None:
+        super().__init__(link, options, access)
+        self.most_values = link.raw.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
 
-def _columns(connection: sa.Connection, table: str) -> tuple[pa.Schema, list[str]]:
-    rows = connection.exec_driver_sql(
-        "select name, type, pk from pragma_table_info(?)", (table,)
-    ).all()
-    kinds = [
-        _KINDS.get(
-            t.upper(),
-            t.removesuffix("_TEXT").replace("nested", "json") if t.endswith("_TEXT") else "text",
-        )
-        for _, t, _ in rows
-    ]
-    schema = pa.schema((row[0], parse_type(name)) for row, name in zip(rows, kinds, strict=True))
-    return schema, [name for name, _, position in sorted(rows, key=lambda row: row[2]) if position]
+    def begin(self) -> None:
+        if self.access is Access.WRITE:
+            if self.link.native:
+                # Readers are locked out from the moment that changed pages outgrow the cache.
+                self.run(f"pragma cache_size = -{_CACHE_KILOBYTES}")
+            self.run("begin immediate")
+        else:
+            self.run("begin")
+            self.run("pragma query_only = on")
 
+    def rollback(self) -> None:
+        self.link.raw.set_authorizer(None)
+        if self.link.raw.in_transaction:
+            self.run("rollback")
+        self.run("pragma query_only = off")
 
-class SqliteSource(Source):
-    drifts = True
+    def cancel(self) -> None:
+        with suppress(sqlite3.Error):
+            self.link.raw.interrupt()
 
-    def __init__(self, options: SqliteOptions) -> None:
-        self._path = options.database
-
-    def _connect(self) -> sa.Connection:
-        if not Path(self._path).exists():
-            raise NotFoundError(f"There is no file {self._path!r}. Check the path.")
-        connection = _connect(self._path)
-        connection.exec_driver_sql("pragma query_only = on")
-        return connection
-
-    def names(self) -> list[str]:
-        with self._connect() as connection:
-            return sa.inspect(connection).get_table_names()
-
-    def describe(self, stream: str) -> Stream:
-        with self._connect() as connection:
-            return stream_of(stream, *_columns(connection, stream))
-
-    def read(
-        self, scans: Sequence[Scan], state: StateDocument | None, notes: Notes
-    ) -> Generator[Event]:
-        with self._connect() as connection:
-            for scan in scans:
-                schema, key = _columns(connection, "" if scan.query else scan.stream)
-                if not (scan.query or schema.names):
-                    raise NotFoundError(
-                        f"There is no table {scan.stream!r}. {suggestion(scan.stream, self.names())}"
-                    )
-                text, values = (scan.query or Query(f"select * from {_quoted(scan.stream)}")).bind(
-                    lambda _: "?"
-                )
-                result = connection.exec_driver_sql(text, tuple(values))
-                names = list(result.keys())
-                while True:
-                    rows = result.fetchmany(BATCH_ROWS)
-                    columns = [
-                        column_from_objects([row[i] for row in rows], n)
-                        for i, n in enumerate(names)
-                    ]
-                    for index, column in enumerate(schema):
-                        if (typed := try_cast(columns[index], column.type)) is not None:
-                            columns[index] = typed
-                    yield Batch(scan.stream, pa.table(columns, names), tuple(key))
-                    if len(rows) < BATCH_ROWS:
-                        break
-
-
-class SqliteSink(Sink):
-    def __init__(self, options: SqliteOptions) -> None:
-        self._path = options.database
-        self._open: sa.Connection | None = None
-        self._plans: dict[str, Plan] = {}
-
-    @property
-    def _connection(self) -> sa.Connection:
-        if self._open is None:
-            self._open = _connect(self._path)
-            self._open.exec_driver_sql("begin immediate")
-        return self._open
-
-    def describe(self, stream: str) -> pa.Schema | None:
-        return _columns(self._connection, stream)[0] or None
-
-    def has_rows(self, stream: str) -> bool:
-        return bool(
-            self._connection.exec_driver_sql(f"select 1 from {_quoted(stream)} limit 1").all()
-        )
-
-    def prepare(self, plan: Plan) -> None:
-        self._plans[plan.stream], table, run = (
-            plan,
-            _quoted(plan.stream),
-            self._connection.exec_driver_sql,
-        )
-        if plan.create:
-            key = [f"primary key ({', '.join(map(_quoted, plan.key))})"] if plan.key else []
-            run(f"drop table if exists {table}")
-            run(f"create table {table} ({', '.join([*map(_declared, plan.schema), *key])})")
-        for name in plan.added:
-            run(f"alter table {table} add column {_declared(plan.schema.field(name))}")
-
-    def write(self, batch: Batch) -> None:
-        names = [_quoted(name) for name in batch.data.column_names]
-        columns = [
-            (c if kind(c.type) in _NATIVE else to_text(c)).to_pylist() for c in batch.data.columns
-        ]
-        sql = f"insert into {_quoted(batch.stream)} ({', '.join(names)}) values ({', '.join('?' * len(names))})"
-        if self._plans[batch.stream].mode == "upsert":
-            sql += f" on conflict do update set {', '.join(f'{n} = excluded.{n}' for n in names)}"
-        self._connection.exec_driver_sql(sql, list(zip(*columns, strict=True)))
+    def parameter(self, value: Any) -> Any:
+        return sqlite_values.parameter(value)
 
     def execute(self, query: Query) -> int:
-        text, values = query.bind(lambda _: "?")
-        return self._connection.exec_driver_sql(text, tuple(values)).rowcount
+        changed, pending = 0, ""
+        for statement in query.statements(self.syntax):
+            # The body of a trigger holds semicolons.
+            pending += statement.text + "\n;"
+            if sqlite3.complete_statement(pending):
+                changed += self.run(*self.bound(Query(pending, query.params)))
+                pending = ""
+        return changed + (self.run(pending) if pending else 0)
 
-    def commit(self, state: State | None) -> None:
-        self._connection.exec_driver_sql("commit")
-        self.close()
+    def failure(self, error: Exception) -> TransportError:
+        message = re.sub(r"(?s) with text .*", "", str(error))
+        if "locked" in message:
+            message += ". Let the other reader or writer finish, or raise lock_timeout="
+        return self.refusal(message, of_data=isinstance(error, sqlite3.IntegrityError))
 
-    def close(self) -> None:
-        if self._open is not None:
-            self._open.close()
-            self._open = None
+    def locate(self, stream: str) -> Table:
+        name = stream.removeprefix("main.")
+        self.check_name(name)
+        return Table(None, name)
+
+    def tables(self) -> list[Table]:
+        rows = self.ask(
+            "select name from sqlite_master where type in ('table', 'view') "
+            "and substr(name, 1, 7) <> 'sqlite_' order by name"
+        )
+        return [Table(None, name) for (name,) in rows]
+
+    def relation(self, table: Table) -> Relation | None:
+        rows = self.ask(
+            f"select name, type, pk from pragma_table_xinfo({MARK}) where hidden <> 1", table.name
+        )
+        if not rows:
+            return None
+        fields = [
+            self.with_untyped(
+                table, sqlite_values.field(name, declared), None if declared else UNTYPED
+            )
+            for name, declared, _ in rows
+        ]
+        key = tuple(name for name, _, position in sorted(rows, key=lambda row: row[2]) if position)
+        return Relation(self.quoted(table), pa.schema(fields), key)
+
+    def operand(self, column: pa.Field) -> Operand | None:
+        name = self.quote(column.name)
+        if kind(column.type) == "text" and sqlite_values.affinity(native_type(column)) == "text":
+            return Operand(f"{name} collate binary", indexed=name)
+        return Operand(name) if kind(column.type) in {"integer", "float"} else None
+
+    def since(self, column: pa.Field, bookmark: Any) -> tuple[str, list[Any]] | None:
+        name = self.quote(column.name)
+        if isinstance(bookmark, int | float) and not isinstance(bookmark, bool):
+            textual = sqlite_values.affinity(native_type(column)) == "text"
+            return None if textual else (f"{name} >= {MARK}", [bookmark])
+        # Times are text, in several spellings and offsets, so only whole days can be compared.
+        if kind(column.type) in MOMENTS and isinstance(bookmark, dt.date):
+            day = dt.date.fromordinal(max(bookmark.toordinal() - 2, 1))
+            return f"{name} >= {MARK}", [day.isoformat()]
+        return None
+
+    def decoder(self, column: pa.Field, *, as_text: bool) -> Decoder:
+        return Decoder(self.quote(column.name), sqlite_values.conversions(column), loose=True)
+
+    def fetch(self, sql: str, values: Sequence[Any], fields: Sequence[pa.Field]) -> Rows:
+        cursor = self.link.execute(self.cursor(), sql, values)
+        return Rows(fields, fetched(cursor, [c.name for c in fields], sqlite_values.column))
+
+    def fetch_as_typed(self, sql: str, values: Sequence[Any]) -> Rows:
+        declared = self._declared_types(sql)
+        self.link.raw.set_authorizer(_only_reading)
+        cursor = self.link.execute(self.cursor(), sql, values)
+        if cursor.description is None:
+            raise SettingsError("The statement gives no rows. Use a writer's execute().")
+        names = distinct_names(column[0] for column in cursor.description)
+        types = declared if len(declared) == len(names) else [""] * len(names)
+        fields = list(map(sqlite_values.field, names, types))
+        return Rows(fields, fetched(cursor, names, sqlite_values.column))
+
+    def _declared_types(self, sql: str) -> list[str]:
+        """The driver does not tell a result's declared types, but a view of the query does."""
+        view = self.temporary_name()
+        self.link.raw.set_authorizer(None)
+        self.run("pragma query_only = off")
+        try:
+            self.run(f"create temp view {self.quoted(view)} as {sql.replace(MARK, 'null')}")
+            return [
+                row[0] for row in self.ask(f"select type from pragma_table_info({MARK})", view.name)
+            ]
+        except sqlite3.OperationalError:
+            return []
+        finally:
+            self.run(f"drop view if exists temp.{self.quoted(view)}")
+            self.run("pragma query_only = on")
+
+    def storable(self, column: pa.Field) -> pa.Field:
+        return sqlite_values.storable(column)
+
+    def type_sql(self, column: pa.Field) -> str:
+        return sqlite_values.declared_type(column)
+
+    def annotate(self, table: Table, column: pa.Field, *, retyped: bool = False) -> None:
+        """A column with no declared type needs no comment to say so."""
+
+    def clear(self, table: Table) -> None:
+        if self.ask("pragma foreign_keys")[0][0]:
+            dependents = self.ask(
+                "select m.name from sqlite_master m, pragma_foreign_key_list(m.name) k "
+                f'where k."table" = {MARK} collate nocase and m.name <> k."table" '
+                "and k.on_delete not in ('NO ACTION', 'RESTRICT')",
+                table.name,
+            )
+            self.refuse_cascade(table, dependents)
+        self.run(f"delete from {self.quoted(table)}")
+
+    def retype(self, table: Table, old: pa.Field, new: pa.Field) -> None:
+        """SQLite cannot alter a column, so the table is copied under an edited definition."""
+        if native_type(old).upper() == self.type_sql(new):
+            return
+        if self.ask("pragma foreign_keys")[0][0]:
+            raise StoreError(
+                f"SQLite cannot change the type of {old.name!r} while the engine enforces "
+                "foreign keys. Use the sqlite provider."
+            )
+        definition, *attached = self.ask(
+            f"select sql from sqlite_master where tbl_name = {MARK} collate nocase "
+            "and sql is not null order by type <> 'table'",
+            table.name,
+        )
+        columns = self.ask(f"select name, hidden from pragma_table_xinfo({MARK})", table.name)
+        names = [name for name, hidden in columns if not hidden]
+        position = [name for name, _ in columns].index(old.name)
+        body = self._redeclared(definition[0], position, native_type(old), self.type_sql(new))
+        copy = Table(None, f"{OWN_PREFIX}copy")
+        self.run(f"create table {self.quoted(copy)} {body}")
+        self.link.raw.create_function("transport_retyped", 1, sqlite_values.retyping(old, new))
+        values = [
+            f"transport_retyped({self.quote(n)})" if n == old.name else self.quote(n) for n in names
+        ]
+        self.run(
+            f"insert into {self.quoted(copy)} ({self.listed(names)}) "
+            f"select {', '.join(values)} from {self.quoted(table)}"
+        )
+        # Otherwise the rename fails on each view of the dropped table.
+        self.run("pragma legacy_alter_table = on")
+        self.swap([(copy, table, True)])
+        self.run("pragma legacy_alter_table = off")
+        for (sql,) in attached:
+            self.run(sql)
+
+    def _redeclared(self, definition: str, position: int, old: str, new: str) -> str:
+        """A CREATE TABLE from its opening bracket on, with another type for one column."""
+        name = rf"(?:{self.syntax.quoted})+|[^\s(),\"'`\[]+"
+        tokens = re.finditer(rf"(?P<comment>{self.syntax.comment})|{name}|[(),]", definition, re.S)
+        depth, column, start = 0, -1, 0
+        for token in (token for token in tokens if not token["comment"]):
+            if depth == 1 and column == position:
+                rest = definition[token.end() :].lstrip()
+                if rest.upper().startswith(old.upper()):
+                    return f"{definition[start : token.end()]} {new} {rest[len(old) :]}"
+                break
+            depth += (token[0] == "(") - (token[0] == ")")
+            if depth == 1 and token[0] in {"(", ","}:
+                start, column = token.start() if column < 0 else start, column + 1
+        raise DataError("The table's definition is too unusual to alter. Change the type by hand.")
+
+    def insert(self, table: Table, data: pa.Table, schema: pa.Schema) -> None:
+        for part in slices(data):
+            columns = list(map(sqlite_values.bindable, part.columns, schema))
+            self.insert_values(table, schema.names, columns)
+
+    def analyze(self, table: Table, key: Sequence[str]) -> None:
+        index = self.quote(f"{table.name}_key")
+        self.run(f"create index {index} on {self.quoted(table)} ({self.listed(key)})")
+
+    def differs(self, column: pa.Field) -> str:
+        name = self.quote(column.name)
+        return f"t.{name} is not s.{name} collate binary"
+
+
+def _only_reading(action: int, first: str | None, second: str | None, *_: object) -> int:
+    if action == sqlite3.SQLITE_PRAGMA:
+        allowed = second is None or _DESCRIBING.fullmatch(first or "") is not None
+    else:
+        # Table-valued functions declare themselves through an update of the schema table.
+        allowed = action in _READING or first == "sqlite_master"
+    return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY

@@ -1,0 +1,456 @@
+"""PostgreSQL. psycopg describes, binds and writes; ADBC reads."""
+
+import hashlib
+import re
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from transport.errors import SettingsError, StoreError, TransportError
+from transport.providers.sql import postgresql_copy, postgresql_types
+from transport.providers.sql.decoding import Decoder, distinct_names, fetched
+from transport.providers.sql.link import MARK, Link, replace_marks
+from transport.providers.sql.options import ServerOptions, SqlOptions
+from transport.providers.sql.postgresql_types import TEXTS, base_of
+from transport.providers.sql.session import (
+    Access,
+    Operand,
+    Relation,
+    Rows,
+    Session,
+    Table,
+    without_values,
+)
+from transport.providers.sql.storing import usual_type
+from transport.query import DOLLAR_QUOTED, Query, Syntax
+from transport.values.json_values import encode
+from transport.values.kinds import Column, kind
+
+if TYPE_CHECKING:
+    from transport.providers.sql.postgresql_arrow import ArrowConnection
+
+_MOST_SETTINGS = 100
+_BEGIN_READING = (
+    "begin isolation level repeatable read read only; set local datestyle = iso; "
+    "set local intervalstyle = iso_8601; set local extra_float_digits = 3; "
+    # Once a query has run, the transaction can no longer be made writable.
+    "select 1"
+)
+_BASE_TYPE = "case when t.typcategory = 'A' then 'array' when t.oid < 16384 then t.typname::text else 'other' end"
+_COLUMNS = f"""
+with recursive c as (
+  select attrelid, attnum, attname, atttypid as type, atttypmod as modifier,
+         format_type(atttypid, atttypmod) as native
+  from pg_attribute where attrelid = to_regclass({MARK}) and attnum > 0 and not attisdropped
+  union all
+  select attrelid, attnum, attname, typbasetype, typtypmod, native
+  from c join pg_type t on t.oid = c.type where typtype = 'd')
+select attname::text, {_BASE_TYPE}, modifier, native, col_description(attrelid, attnum),
+  (select array_position(indkey::int2[], attnum) from pg_index
+   where indrelid = attrelid and indisprimary)
+from c join pg_type t on t.oid = c.type where typtype <> 'd' order by attnum"""
+
+
+def connect(options: ServerOptions, access: Access) -> Session:
+    import psycopg
+
+    url = options.address()
+    arguments = {
+        "connect_timeout": options.connect_timeout,
+        "fallback_application_name": "transport",
+        **url.translate_connect_args(username="user", database="dbname"),
+        **url.query,
+        **options.driver_arguments(),
+        "client_encoding": "UTF8",
+    }
+    try:
+        raw = psycopg.connect(**arguments, autocommit=True, prepare_threshold=None)
+    except psycopg.Error as error:
+        raise StoreError(
+            f"Could not connect to PostgreSQL at {options.location()}: {str(error).strip()}. "
+            "Check the host, port, database, username and password."
+        ) from None
+    link = Link(raw, (psycopg.Error,), raw.close, psycopg.paramstyle)
+    return PostgresqlSession(link, options, access, arguments)
+
+
+class PostgresqlSession(Session):
+    syntax = Syntax(DOLLAR_QUOTED, arrays=True, in_nothing=("= any('{}')", "<> all('{}')"))
+    longest_name = 63
+
+    def __init__(
+        self,
+        link: Link,
+        options: SqlOptions,
+        access: Access,
+        arguments: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(link, options, access)
+        link.raw.autocommit = True
+        self.reusable = True
+        self._arguments = arguments or {}
+        self._arrow: ArrowConnection | None = None
+        self._paused = False
+        self._psycopg = hasattr(link.raw, "pgconn")
+
+    def begin(self) -> None:
+        self._paused = False
+        sql = _BEGIN_READING
+        if self.access is Access.WRITE:
+            sql = (
+                "begin isolation level read committed; set local extra_float_digits = 3; "
+                f"set local lock_timeout = '{self.options.lock_timeout}s'"
+            )
+        for statement in [sql] if self._psycopg else sql.split("; "):
+            self.run(statement + self._search_path() * (statement == sql))
+
+    def _search_path(self) -> str:
+        schema = self.options.schema
+        return f"; set local search_path = {self.quote(schema)}, public" if schema else ""
+
+    def cursor(self) -> Any:
+        if self._paused:
+            self.begin()
+        return self.link.raw.cursor()
+
+    def rollback(self) -> None:
+        if self._arrow is not None and self._arrow.in_transaction:
+            self._arrow.run("rollback")
+            self._arrow.in_transaction = False
+        if not self._paused:
+            self.run("rollback")
+
+    def close(self) -> None:
+        self._close_arrow()
+        super().close()
+
+    def _close_arrow(self) -> None:
+        arrow, self._arrow = self._arrow, None
+        if arrow is not None:
+            with suppress(Exception):
+                arrow.close()
+
+    def cancel(self) -> None:
+        if (arrow := self._arrow) is not None:
+            arrow.cancel()
+        with suppress(AttributeError, *self.link.errors):
+            getattr(self.link.raw, "cancel_safe", self.link.raw.cancel)()
+
+    def parameter(self, value: Any) -> Any:
+        return encode(value).decode() if isinstance(value, dict) else value
+
+    def execute(self, query: Query) -> int:
+        if not query.params:
+            return super().execute(query)
+        return sum(self.run(*self.bound(part)) for part in query.statements(self.syntax))
+
+    def failure(self, error: Exception) -> TransportError:
+        details = getattr(error, "diag", None)
+        if details is None or not details.sqlstate:
+            return super().failure(error)
+        state, message = details.sqlstate, details.message_primary
+        if state.startswith(("22", "P0")):
+            message = _without_input(message)
+        if column := re.search(
+            r"^COPY .*?, line \d+, column (.+?)(: |$)", details.context or "", re.M
+        ):
+            message += f", in column {column[1]!r}"
+        if state == "55P03":
+            message += ". Let the other transaction finish, or raise lock_timeout="
+        if state == "2BP01":
+            message += ". Drop the views and foreign keys on it, or keep its columns as they are"
+        return self.refusal(message, of_data=state.startswith(("22", "23")))
+
+    def tables(self) -> list[Table]:
+        rows = self.ask(
+            "select nspname::text, relname::text, pg_table_is_visible(c.oid) from pg_class c "
+            "join pg_namespace n on n.oid = relnamespace "
+            "where relkind in ('r', 'p', 'v', 'm', 'f') and not relispartition "
+            "and nspname !~ '^pg_|^information_schema$' and has_schema_privilege(n.oid, 'usage') "
+            "and has_any_column_privilege(c.oid, 'select') order by 3 desc, 1, 2"
+        )
+        if chosen := self.options.schema:
+            return [Table(None, name) for schema, name, _ in rows if schema == chosen]
+        return [Table(None if visible else schema, name) for schema, name, visible in rows]
+
+    def relation(self, table: Table) -> Relation | None:
+        if len(table.name.encode()) > self.longest_name:
+            return None
+        rows = self.ask(_COLUMNS, self.quoted(table))
+        if not rows:
+            return None
+        writing = self.access is Access.WRITE
+        fields = [
+            self.with_untyped(table, postgresql_types.field(*row[:4], writing=writing), row[4])
+            for row in rows
+        ]
+        key = [row[0] for row in sorted((r for r in rows if r[5] is not None), key=lambda r: r[5])]
+        return Relation(self.quoted(table), pa.schema(fields), tuple(key))
+
+    def subquery(self, sql: str, values: Sequence[Any]) -> Relation | None:
+        if Query(sql).verb(self.syntax) in {"show", "explain"}:
+            return None
+        found = self._described(sql, values)
+        if not found:
+            raise SettingsError("The statement gives no rows. Use a writer's execute().")
+        bases = dict(
+            self.ask(
+                f"select t.oid::int8, {_BASE_TYPE} from pg_type t where t.oid in "
+                f"({', '.join(str(int(oid)) for _, oid, _ in found)})"
+            )
+        )
+        names = distinct_names(name for name, _, _ in found)
+        fields = [
+            postgresql_types.field(name, bases[oid], modifier, bases[oid], writing=False)
+            for name, (_, oid, modifier) in zip(names, found, strict=True)
+        ]
+        return Relation(f"({sql}\n) as q ({self.listed(names)})", pa.schema(fields), values=values)
+
+    def _described(self, sql: str, values: Sequence[Any]) -> list[tuple[str, int, int]]:
+        """Each result column's name, type and modifier. The query is not run."""
+        if self._psycopg:
+            result = self._prepared(sql, values)[0]
+            columns = range(result.nfields)
+            return [(result.fname(i).decode(), result.ftype(i), result.fmod(i)) for i in columns]
+        self._refuse_semicolon(sql)
+        with closing(self.cursor()) as cursor:
+            self.link.execute(cursor, f"select * from ({sql}\n) as q limit 0", values)
+            return [(column[0], column[1], -1) for column in cursor.description]
+
+    def _refuse_semicolon(self, sql: str) -> None:
+        """Drivers other than psycopg send text in which the server accepts several statements."""
+        if ";" in sql:
+            raise SettingsError(
+                "With this driver a query may hold no semicolon. Bind it as a value."
+            )
+
+    def _prepared(self, sql: str, values: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        """The server's description of a statement, and its values as text."""
+        from psycopg import adapt, errors, pq
+
+        self.cursor().close()
+        dumper, connection = adapt.Transformer(self.link.raw), self.link.raw.pgconn
+        texts = dumper.dump_sequence(values, [adapt.PyFormat.TEXT] * len(values))
+        numbered = replace_marks(sql, lambda index: f"${index + 1}").encode()
+        result = connection.prepare(b"", numbered, dumper.types)
+        if result.status == pq.ExecStatus.COMMAND_OK:
+            result = connection.describe_prepared(b"")
+        if result.status != pq.ExecStatus.COMMAND_OK:
+            raise errors.error_from_result(result)
+        return result, texts
+
+    def operand(self, column: pa.Field) -> Operand | None:
+        name, base = self.quote(column.name), base_of(column)
+        if base in {"text", "varchar"}:
+            return Operand(f'{name} collate "C"', indexed=name)
+        if base == "float8":
+            # NaN is the greatest number here.
+            return Operand(name, surplus=True)
+        if base == "bool":
+            return Operand(name)
+        if kind(column.type) == "text" and base not in TEXTS:
+            return Operand(f'{name}::text collate "C"')
+        return None if base in {"money", "oid"} else super().operand(column)
+
+    def decoder(self, column: pa.Field, *, as_text: bool) -> Decoder:
+        name = self.quote(column.name)
+        return postgresql_types.decoder(column, name, binary=self.link.native, as_text=as_text)
+
+    def fetch(self, sql: str, values: Sequence[Any], fields: Sequence[pa.Field]) -> Rows:
+        if self.link.native:
+            return Rows(fields, self._arrow_batches(sql, values))
+        name = self.temporary_name().name
+        if self._psycopg:
+            self._prepared(sql, values)
+        self.run(f"declare {name} no scroll cursor for {sql}", values)
+        return Rows(fields, fetched(_ServerCursor(self, name), [column.name for column in fields]))
+
+    def _arrow_batches(self, sql: str, values: Sequence[Any]) -> Generator[list[Column]]:
+        from transport.providers.sql import postgresql_arrow
+
+        sql, settings = self._through_settings(sql, values)
+        # A lock held here, with an ALTER waiting behind it, would block the other connection.
+        if not self._paused:
+            self.run("rollback")
+            self._paused = True
+        try:
+            arrow = self._reading_connection()
+            for group in settings:
+                arrow.run(*group)
+            yield from arrow.batches(sql)
+        except BaseException as error:
+            self.cancel()
+            self._close_arrow()
+            if not isinstance(error, (*postgresql_arrow.ERRORS, OSError, pa.ArrowException)):
+                raise
+            found = re.search(r"(?:ERROR|FATAL): +(.*)", str(error))
+            message = found[1] if found else str(error).partition("\n")[0]
+            raise self.refusal(_without_input(message)) from None
+
+    def _reading_connection(self) -> ArrowConnection:
+        from transport.providers.sql.postgresql_arrow import ERRORS, ArrowConnection
+
+        begin = _BEGIN_READING + self._search_path()
+        if self._arrow is not None and not self._arrow.in_transaction:
+            try:
+                self._arrow.run(begin)
+            except ERRORS:
+                self._close_arrow()
+        if self._arrow is None:
+            self._arrow = ArrowConnection(self._arguments)
+            self._arrow.run(begin)
+        self._arrow.in_transaction = True
+        return self._arrow
+
+    def _through_settings(
+        self, sql: str, values: Sequence[Any]
+    ) -> tuple[str, list[tuple[str, list[str]]]]:
+        """COPY takes no parameters, so the values are bound into settings that the query reads."""
+        if not values:
+            return sql, []
+        result, dumped = self._prepared(sql, values)
+        oids = [result.param_type(index) for index in range(len(values))]
+        listed = ", ".join(map(str, set(oids)))
+        types = dict(
+            self.ask(f"select oid::int8, format_type(oid, -1) from pg_type where oid in ({listed})")
+        )
+        texts = [None if text is None else bytes(text).decode() for text in dumped]
+        if len(values) > _MOST_SETTINGS:
+            # Each new setting slows the server's look-up of all, so long lists go as literals.
+            from psycopg.sql import quote
+
+            return replace_marks(
+                sql, lambda i: f"({quote(texts[i], self.link.raw)}::{types[oids[i]]})"
+            ), []
+        reads = [
+            "null" if t is None else f"current_setting('transport.p{i}')"
+            for i, t in enumerate(texts)
+        ]
+        calls = ", ".join(
+            f"set_config('transport.p{i}', ${i + 1}, true)" for i in range(len(texts))
+        )
+        settings = [(f"select {calls}", [text or "" for text in texts])]
+        return replace_marks(sql, lambda i: f"({reads[i]}::{types[oids[i]]})"), settings
+
+    def fetch_as_typed(self, sql: str, values: Sequence[Any]) -> Rows:
+        if self._psycopg:
+            self._prepared(sql, values)
+        else:
+            self._refuse_semicolon(sql)
+        cursor = self.link.execute(self.cursor(), sql, values)
+        names = [column[0] for column in cursor.description]
+        documents = {114}
+        fields = [
+            postgresql_types.field(
+                c[0], "json" if c[1] in documents else "text", -1, "", writing=False
+            )
+            for c in cursor.description
+        ]
+        return Rows(fields, fetched(cursor, names))
+
+    def storable(self, column: pa.Field) -> pa.Field:
+        return column if column.type == pa.float32() else column.with_type(usual_type(column.type))
+
+    def type_sql(self, column: pa.Field) -> str:
+        return postgresql_types.declared_type(column)
+
+    def lock(self, table: Table) -> None:
+        digest = hashlib.sha256(f"transport {table.name}".encode()).digest()
+        self.ask(f"select pg_advisory_xact_lock({int.from_bytes(digest[:7])})::text")
+
+    def create(self, table: Table, schema: pa.Schema, key: Sequence[str] = ()) -> None:
+        if table.schema and not self.ask(
+            f"select 1 from pg_namespace where nspname = {MARK}", table.schema
+        ):
+            self.lock(Table(None, f"{table.schema}."))
+            self.run(f"create schema if not exists {self.quote(table.schema)}")
+        super().create(table, schema, key)
+
+    def swap(self, swaps: Sequence[tuple[Table, Table, bool]]) -> None:
+        for staging, table, exists in swaps:
+            # The search path may have found the table in another schema than new ones go to.
+            homes = self.ask(
+                "select distinct relnamespace::regnamespace::text, oid = to_regclass(" + MARK + ") "
+                f"from pg_class where oid in (to_regclass({MARK}), to_regclass({MARK})) order by 2",
+                *map(self.quoted, (table, staging, table)),
+            )
+            super().swap([(staging, table, exists)])
+            if homes[0][0] != homes[-1][0]:
+                self.run(f"alter table {self.quoted(table)} set schema {homes[-1][0]}")
+
+    def clear(self, table: Table) -> None:
+        dependents = self.ask(
+            f"select conrelid::regclass::text from pg_constraint where confrelid = to_regclass({MARK}) "
+            "and conrelid <> confrelid and confdeltype in ('c', 'n', 'd')",
+            self.quoted(table),
+        )
+        self.refuse_cascade(table, dependents)
+        super().clear(table)
+
+    def converted(self, old: pa.Field, new: pa.Field) -> str:
+        name = self.quote(old.name)
+        match kind(old.type), kind(new.type):
+            case _ if base_of(old) == "array":
+                return f"to_jsonb({name})"
+            case "bytes", "text":
+                return f"translate(encode({name}, 'base64'), chr(10), '')"
+            case (("json" | "timestamp"), "text"):
+                return f"to_jsonb({name}) #>> '{{}}'"
+            case "timestamptz", "text":
+                return f"(to_jsonb({name} at time zone 'UTC') #>> '{{}}') || 'Z'"
+        return name
+
+    def insert(self, table: Table, data: pa.Table, schema: pa.Schema) -> None:
+        postgresql_copy.refuse_nul(data)
+        if not self.link.native:
+            texts = map(postgresql_copy.as_text, data.columns, schema)
+            self.insert_values(table, schema.names, [text.to_pylist() for text in texts])
+            return
+        binary = postgresql_copy.has_binary_form(schema)
+        rows = postgresql_copy.binary_rows if binary else postgresql_copy.text_rows
+        sql = f"copy {self.quoted(table)} ({self.listed(schema.names)}) from stdin"
+        with self.cursor() as cursor, cursor.copy(sql + " (format binary)" * binary) as copy:
+            for block in rows(data, schema):
+                copy.write(block)
+
+    def analyze(self, table: Table, key: Sequence[str]) -> None:
+        self.run(f"analyze {self.quoted(table)} ({self.listed(key)})")
+
+    def differs(self, column: pa.Field) -> str:
+        name, base = self.quote(column.name), base_of(column)
+        if base in postgresql_types.BINARY and base not in TEXTS:
+            return super().differs(column)
+        return f't.{name}::text collate "C" is distinct from s.{name}::text collate "C"'
+
+    def merge(self, table: Table, staged: Table, schema: pa.Schema, key: Sequence[str]) -> None:
+        self.run("set local work_mem = '64MB'")
+        self.run("set local jit = off")
+        plain_table = self.ask(
+            f"select 1 from pg_class where oid = to_regclass({MARK}) and relkind in ('r', 'p') "
+            "and not relhasrules and current_setting('server_version_num')::int >= 150000",
+            self.quoted(table),
+        )
+        if plain_table:
+            statement = self.merge_statement(table, staged, schema, key)
+            self.run(" overriding system value values (".join(statement.rsplit(" values (", 1)))
+        else:
+            super().merge(table, staged, schema, key)
+
+
+class _ServerCursor:
+    """A declared cursor, with the part of DB-API that `fetched` uses."""
+
+    def __init__(self, session: Session, name: str) -> None:
+        self._session, self._name = session, name
+
+    def fetchmany(self, size: int) -> list[Any]:
+        return self._session.ask(f"fetch {size} from {self._name}")
+
+    def close(self) -> None:
+        """The end of the transaction closes it."""
+
+
+def _without_input(message: str) -> str:
+    return without_values(message) if '"' in message else message

@@ -1,0 +1,155 @@
+"""Reads tables, views and queries from any SQL database."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+
+from transport.catalog import Catalog, Stream
+from transport.contract import Batch, Event, Notes, Scan, Source, StateDocument
+from transport.errors import NotFoundError, StoreError, suggestion
+from transport.providers.sql.connector import Connector, interruptible
+from transport.providers.sql.decoding import UnreadableError, decoded, distinct_names
+from transport.providers.sql.options import SqlOptions
+from transport.providers.sql.pushdown import selection
+from transport.providers.sql.session import OWN_PREFIX, Access, Relation, Session
+from transport.values.describing import stream_of
+from transport.values.kinds import Column
+from transport.values.spool import Spool
+
+
+class SqlSource(Source):
+    def __init__(self, options: SqlOptions) -> None:
+        self._connector = Connector(options)
+        self._reading: dict[Session, bool] = {}
+        """The sessions in use, and whether each was cancelled."""
+
+    def names(self) -> list[str]:
+        return self._ask(table_names)
+
+    def describe(self, stream: str) -> Stream:
+        return self._ask(lambda session: _stream(session, stream))
+
+    def discover(self) -> Catalog:
+        return self._ask(lambda s: Catalog([_stream(s, name) for name in table_names(s)]))
+
+    def read(
+        self, scans: Sequence[Scan], state: StateDocument | None, notes: Notes
+    ) -> Generator[Event]:
+        whole = all(scan.whole for scan in scans)
+        with Spool() as spool:
+            held: list[Batch] = []
+            with self._session(Access.READ if whole else Access.STREAM) as session:
+                for scan in scans:
+                    with closing(scanned(session, scan, notes)) as batches:
+                        while batch := self._next(session, batches):
+                            if whole:
+                                held.append(batch)
+                            elif session.locks_file:
+                                spool.add(batch.data)
+                                held.append(replace(batch, data=batch.data.schema.empty_table()))
+                            else:
+                                yield batch
+            for batch, data in zip(held, (b.data for b in held) if whole else spool, strict=True):
+                yield replace(batch, data=data)
+
+    def cancel(self) -> None:
+        for session in list(self._reading):
+            self._reading[session] = True
+            session.cancel()
+
+    def close(self) -> None:
+        self._connector.close()
+
+    def _next(self, session: Session, batches: Iterator[Batch]) -> Batch | None:
+        if self._reading[session]:
+            raise StoreError("The read was cancelled.")
+        return interruptible(session, lambda: next(batches, None))
+
+    def _ask[Answer](self, question: Callable[[Session], Answer]) -> Answer:
+        with self._session(Access.READ) as session:
+            return interruptible(session, lambda: question(session))
+
+    @contextmanager
+    def _session(self, access: Access) -> Iterator[Session]:
+        session = self._connector.begin(access)
+        self._reading[session] = False
+        try:
+            with session.translated():
+                yield session
+        finally:
+            del self._reading[session]
+            self._connector.release(session)
+
+
+def table_names(session: Session) -> list[str]:
+    return [str(table) for table in session.tables() if not table.name.startswith(OWN_PREFIX)]
+
+
+def find(session: Session, stream: str) -> Relation:
+    """The table of this name, ignoring case where that is unambiguous."""
+    if relation := session.relation(session.locate(stream)):
+        return relation
+    names = table_names(session)
+    alike = [name for name in names if name.casefold() == stream.casefold()]
+    if len(alike) == 1 and (relation := session.relation(session.locate(alike[0]))):
+        return relation
+    raise NotFoundError(f"There is no table {stream!r}. {suggestion(stream, names)}")
+
+
+def _stream(session: Session, name: str) -> Stream:
+    relation = find(session, name)
+    return stream_of(name, relation.schema, relation.key)
+
+
+def scanned(session: Session, scan: Scan, notes: Notes) -> Generator[Batch]:
+    """One scan's batches. A whole read starts again if a column turns out to need text."""
+    as_text: set[str] = set()
+    while True:
+        try:
+            yield from _batches(session, scan, as_text)
+        except UnreadableError as error:
+            if not scan.whole or error.column in as_text:
+                raise
+            as_text.add(error.column)
+            with suppress(*session.link.errors):
+                session.rollback()
+            session.begin()
+        else:
+            break
+    for name in sorted(as_text):
+        notes.warn(
+            f"Column {name!r} was left as text: it holds a value such as infinity, NaN, "
+            "24:00:00 or a zero date."
+        )
+
+
+def _batches(session: Session, scan: Scan, as_text: set[str]) -> Iterator[Batch]:
+    if scan.query is None:
+        relation: Relation | None = find(session, scan.stream)
+    else:
+        sql, values = session.bound(scan.query.for_reading(session.syntax))
+        relation = session.subquery(sql, values)
+    if relation is None:
+        rows = session.fetch_as_typed(sql, values)
+        names = distinct_names(column.name for column in rows.fields)
+        fields = [column.with_name(name) for column, name in zip(rows.fields, names, strict=True)]
+        decoders = [session.decoder(c, as_text=c.name in as_text) for c in fields]
+        limit = None if scan.filters or scan.since is not None else scan.limit
+    else:
+        chosen = selection(session, relation, scan)
+        names, limit = [column.name for column in chosen.fields], None
+        decoders = [session.decoder(c, as_text=c.name in as_text) for c in chosen.fields]
+        where = f" where {' and '.join(chosen.conditions)}" if chosen.conditions else ""
+        expressions = ", ".join(decoder.expression for decoder in decoders)
+        sql = session.select(expressions, relation.sql + where, chosen.limit)
+        rows = session.fetch(sql, chosen.values, chosen.fields)
+    with closing(rows.batches) as batches:
+        for table in decoded(_until(batches, limit), names, decoders, whole=scan.whole):
+            yield Batch(scan.stream, table, relation.key if relation else ())
+
+
+def _until(batches: Iterable[list[Column]], limit: int | None) -> Iterator[list[Column]]:
+    for columns in batches:
+        yield columns
+        if limit is not None and (limit := limit - len(columns[0])) <= 0:
+            return
