@@ -57,7 +57,9 @@ def mask(column: str, type: str, when: Any = None, field_paths: Any = None) -> R
         reached = values.filter(chosen(others)) if tests else values
         return len(reached) - int(reached.null_count)
 
-    return Rule(name, column, apply, tuple(test.column for test in tests), count)
+    also_reads = tuple(test.column for test in tests)
+    distinct = name.startswith("HASH") and not tests
+    return Rule(name, column, apply, also_reads, count, keeps_distinct=distinct)
 
 
 def _change(name: str) -> Change:

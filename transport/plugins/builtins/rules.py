@@ -45,6 +45,8 @@ class Rule:
     count: Callable[..., int] | None = None
     """How many values it applies to, where that is not every value that is not null."""
     key: Key | None = None
+    keeps_distinct: bool = False
+    """Values that differ still differ afterwards, and are the same on every run."""
 
 
 def each_type(column: Column, change: Change) -> Column:
@@ -112,6 +114,10 @@ class Protection:
 
     def fingerprint(self) -> str | None:
         return next((rule.key.fingerprint for rule in self._rules if rule.key), None)
+
+    def keeps_distinct(self, column: str) -> bool:
+        rules = [rule for rule in self._rules if rule.column == column]
+        return bool(rules) and all(rule.keeps_distinct for rule in rules)
 
     def unrepeatable(self) -> list[str]:
         return [rule.column for rule in self._rules if rule.name == "encrypt"]
