@@ -1,15 +1,26 @@
 """The settings of a read or a write, whatever the provider."""
 
+import datetime as dt
+import re
 import zoneinfo
 from collections.abc import Mapping
+from decimal import Decimal
 from string.templatelib import Template
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, SkipValidation
+from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, SkipValidation, TypeAdapter
 
 from transport.options import Options
 
 TABLE_SYNONYMS = ("stream", "sheet", "collection")
+
+_TIME_UNITS = {
+    "seconds": ("s", "sec", "secs"),
+    "minutes": ("m", "min", "mins"),
+    "hours": ("h", "hr", "hrs"),
+    "days": ("d",),
+    "weeks": ("w",),
+}
 
 
 def _several(names: Any) -> Any:
@@ -24,7 +35,22 @@ def _known_zone(name: str) -> str:
     return name
 
 
+def _window(given: Any) -> dt.timedelta | Decimal:
+    if isinstance(given, dt.timedelta) and given >= dt.timedelta(0):
+        return given
+    amount = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*)", str(given).strip().lower())
+    if amount and not amount[2]:
+        return Decimal(amount[1])
+    for unit, spellings in _TIME_UNITS.items():
+        if amount and amount[2] in (unit, unit[:-1], *spellings):
+            return dt.timedelta(**{unit: float(amount[1])})
+    if str(given).startswith("P"):
+        return TypeAdapter(dt.timedelta).validate_python(given)
+    raise ValueError("give a length of time, such as '2 days' or '90 minutes', or a number")
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_several)]
+Lookback = Annotated[dt.timedelta | Decimal, BeforeValidator(_window)]
 
 
 class ReadSettings(Options):
@@ -48,6 +74,10 @@ class ReadSettings(Options):
     """Decimals in a frame: floats where no digit is lost, always decimals, or always floats."""
     state: str | None = None
     """The name of a bookmark to resume from. `commit()` moves it."""
+    cursor: str | None = None
+    """A column that rises as rows are added or changed. With `state`, only new rows are read."""
+    lookback: Lookback | None = None
+    """How far before the bookmark to look for late rows: `"2 days"`, or a number."""
 
 
 class WriteSettings(Options):

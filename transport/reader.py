@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
 from html import escape
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,13 +12,13 @@ from transport.call_settings import ReadSettings
 from transport.catalog import Catalog
 from transport.contract import BATCH_ROWS, Batch, Event, Scan
 from transport.endpoint import Endpoint
-from transport.engine import state
 from transport.engine.batches import gathered, rechunked, without_versions
 from transport.errors import Boundary, SettingsError
 from transport.plugins.pipeline import Plugins
 from transport.progress import Progress
 from transport.providers import registry
 from transport.reading import Reading
+from transport.resuming import Resumed
 from transport.values.kinds import type_name
 from transport.values.settling import settled
 
@@ -34,6 +35,7 @@ class Reader:
         self._plugins = Plugins(endpoint.plugins)
         self._last: Reading | None = None
         self._delivered: Reading | None = None
+        self._resumed: dict[Reading, Resumed] = {}
 
     @property
     def notes(self) -> list[str]:
@@ -76,7 +78,8 @@ class Reader:
                 pieces = (Batch(scan.stream, table) for table in _tables(reading, events))
                 results = reading.pipeline.on_events(pieces)
                 tables = (event.data for event in results if isinstance(event, Batch))
-                yield from settled(tables) if reading.pipeline else tables
+                endless = reading.source.endless
+                yield from settled(tables, endless=endless) if reading.pipeline else tables
             self._delivered = reading
 
     def discover(self, **settings: Any) -> Catalog:
@@ -92,8 +95,8 @@ class Reader:
             if scan.query is None:
                 columns = reading.source.describe(scan.stream).columns
                 return [{"name": column.name, "type": column.type} for column in columns]
-            reading = self.start(**{**settings, "limit": 1})
-            (batch,) = self._gathered(reading, reading.scans(several=False))
+            events = gathered(reading.events([replace(scan, limit=1)], None))
+            (batch,) = (event for event in events if isinstance(event, Batch))
             return [{"name": c.name, "type": type_name(c.type)} for c in batch.data.schema]
 
     def commit(self) -> None:
@@ -102,9 +105,8 @@ class Reader:
             reading, self._delivered = self._delivered, None
             if reading is None:
                 return
-            name = reading.endpoint.call.state
-            if name is not None and reading.checkpoint is not None:
-                state.save(name, reading.checkpoint)
+            if resumed := self._resumed.pop(reading, None):
+                resumed.commit()
             reading.source.acknowledge()
 
     def start(self, plugins: Any = None, **settings: Any) -> Reading:
@@ -115,6 +117,10 @@ class Reader:
         self._delivered = None
         self._last = Reading(endpoint, source, self._plugins.pipeline(plugins))
         return self._last
+
+    def cancel(self) -> None:
+        """From another thread, make a read that is waiting give up."""
+        (self._last.source if self._last else self._source).cancel()
 
     def close(self) -> None:
         with self._boundary():
@@ -140,9 +146,15 @@ class Reader:
         return Boundary(f"read from {self.endpoint}")
 
     def _events(self, reading: Reading, scans: list[Scan]) -> Generator[Event]:
-        name = reading.endpoint.call.state
-        with closing(reading.events(scans, state.load(name) if name else None)) as events:
-            yield from Progress("Reading").counting(events)
+        call = reading.endpoint.call
+        _check_bookmark_settings(reading.endpoint)
+        if call.state is None:
+            events = reading.events(scans, None)
+        else:
+            self._resumed = {reading: Resumed(call.state, reading, scans)}
+            events = self._resumed[reading].events()
+        with closing(events):
+            yield from Progress("Reading", call.limit).counting(events)
 
     def _gathered(self, reading: Reading, scans: list[Scan]) -> list[Batch]:
         with closing(self._events(reading, scans)) as events:
@@ -169,9 +181,19 @@ class Reader:
             self._delivered = reading
 
 
+def _check_bookmark_settings(endpoint: Endpoint[ReadSettings]) -> None:
+    call = endpoint.call
+    if call.cursor is not None and call.state is None:
+        raise SettingsError("cursor= needs state=, the name under which its bookmark is kept.")
+    if call.lookback is not None and call.cursor is None:
+        raise SettingsError("lookback= needs cursor=.")
+    if call.state is not None and call.cursor is None and not endpoint.provider.resumes:
+        raise SettingsError("state= needs cursor=, a column that rises as rows are added.")
+
+
 def _tables(reading: Reading, events: Iterator[Event]) -> Iterator[pa.Table]:
     tables = (event.data for event in without_versions(events) if isinstance(event, Batch))
-    return settled(tables) if reading.source.drifts else tables
+    return settled(tables, endless=reading.source.endless) if reading.source.drifts else tables
 
 
 def _frame(reading: Reading, stream: str, table: pa.Table, *, piece: bool) -> pd.DataFrame:

@@ -1,12 +1,15 @@
 """One pass over a source: what a reader's methods, jobs and `tap-transport` all start from."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from typing import Any
 
 from transport.call_settings import ReadSettings
 from transport.contract import Batch, Checkpoint, Event, Notes, Scan, Source, StateDocument
 from transport.endpoint import Endpoint
+from transport.engine.cursor import Bookmark, hinted
+from transport.engine.cursor_values import Lookback
 from transport.engine.scan import require_columns, scanned
 from transport.engine.selection import select
 from transport.errors import SettingsError
@@ -31,8 +34,9 @@ class Reading:
     def scans(self, *, several: bool, whole: bool = False) -> list[Scan]:
         """The streams to read. Unless `several`, exactly one; if so, all when none is named."""
         call, source = self.endpoint.call, self.source
+        table = call.table if call.table is None or call.sql else source.canonical(call.table)
         scan = Scan(
-            call.table or QUERY_STREAM,
+            table or QUERY_STREAM,
             params=call.params or {},
             columns=call.columns,
             filters=filters.checked(call.filters or ()),
@@ -46,7 +50,7 @@ class Reading:
         elif call.select is not None:
             scans = select(source, call.select, scan)
             if call.table is not None:
-                scans = [found for found in scans if found.stream == call.table]
+                scans = [found for found in scans if found.stream == table]
             if not scans or (len(scans) > 1 and not several):
                 raise SettingsError(
                     f"select= leaves {len(scans)} tables. Name one of them with table=, "
@@ -57,14 +61,30 @@ class Reading:
         else:
             names = source.names() if several else [source.default_stream()]
             scans = [replace(scan, stream=name) for name in names]
-        self.pipeline.require_tables(lambda: [*source.names(), *(s.stream for s in scans)])
+        self.pipeline.require_tables(source.names, [scan.stream for scan in scans])
         return scans
+
+    def resumed(
+        self,
+        scan: Scan,
+        cursor: str,
+        bookmarks: Sequence[Bookmark | None],
+        lookback: Lookback | None,
+    ) -> Scan:
+        """The scan, narrowed to what these bookmarks lack as far as the source can tell."""
+        scan = hinted(scan, cursor, bookmarks, lookback)
+        # The source would compare in its own type, whose order may differ.
+        return replace(scan, since=None) if cursor in self._types else scan
+
+    @property
+    def _types(self) -> dict[str, Any]:
+        """The `types` that the provider does not apply itself."""
+        provider_casts = "types" in self.endpoint.provider.options.model_fields
+        return {} if provider_casts else self.endpoint.call.types or {}
 
     def events(self, scans: list[Scan], state: StateDocument | None) -> Generator[Event]:
         """The source's rows, selected, filtered, limited and typed, but before the plugins."""
-        provider_casts = "types" in self.endpoint.provider.options.model_fields
-        given = {} if provider_casts else self.endpoint.call.types or {}
-        types = {name: parse_type(data_type) for name, data_type in given.items()}
+        types = {name: parse_type(data_type) for name, data_type in self._types.items()}
         rows = dict.fromkeys((scan.stream for scan in scans), 0)
         seen: dict[str, None] = {}
         checkpoint = None

@@ -1,0 +1,62 @@
+"""Digests that tell whether settings still point at the same data, whatever the credentials."""
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from transport.call_settings import ReadSettings
+from transport.contract import Scan
+from transport.endpoint import Endpoint
+from transport.redaction import is_secret_name, secrets_in
+
+_USER = re.compile(r"(^|://)[^/\s]*@")
+_NARROWING_SETTINGS = ("schema", "records", "pipeline", "json")
+_PLACE_IN_CONFIG = re.compile(
+    r"(^|_)(host|port|database|dbname|db|schema|url|uri|path|files?|folder|dir|bucket|account"
+    r"|repository|project|dataset|domain|subdomain)$"
+)
+
+
+def store_identity(endpoint: Endpoint[Any]) -> str:
+    settings, location = endpoint.settings, endpoint.options.location()
+    paths = [settings.get(name) for name in ("path", "database")]
+    if "://" not in location and location in [os.fspath(path) for path in paths if path]:
+        location = os.path.realpath(os.path.expanduser(location))  # noqa: PTH111
+    config = settings.get("config")
+    places = {
+        name: value
+        for name, value in (config.items() if isinstance(config, Mapping) else ())
+        if _PLACE_IN_CONFIG.search(name)
+    }
+    narrowing = {name: settings.get(name) for name in _NARROWING_SETTINGS}
+    url = settings.get("url") if not endpoint.provider.runs_sql else None
+    return digest(_public([endpoint.provider.name, location, url, narrowing, places]))
+
+
+def scan_identity(endpoint: Endpoint[ReadSettings], scan: Scan) -> str:
+    """The store, and which of its rows the scan asks for."""
+    query = scan.query and [" ".join(scan.query.text.split()), scan.query.params]
+    return digest(
+        [store_identity(endpoint), scan.stream, _public([query, scan.params, scan.filters])]
+    )
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:24]
+
+
+def _public(value: Any) -> Any:
+    """The value in a stable order, without secrets, which may be rotated."""
+    match value:
+        case Mapping():
+            kept = (name for name in value if not is_secret_name(str(name)) and name != "key")
+            return [(name, _public(value[name])) for name in sorted(kept, key=str)]
+        case list() | tuple() | set():
+            items = [_public(item) for item in value]
+            return items if isinstance(value, list) else sorted(items, key=repr)
+        case str() if "://" in value:
+            for secret in secrets_in(value := _USER.sub(r"\1", value)):
+                value = value.replace(secret, "")
+    return value
