@@ -73,7 +73,11 @@ def test_the_cursor_keeps_its_type_and_order(values):
     table = pa.table({"at": values, "n": [0, 1, 2]})
     _, bookmark = delivered([table[:2]], Bookmark("at"))
     since = bookmark.since(None)
-    assert since is None or type(values[2].as_py()).__name__ == "Timestamp" or since <= values[2].as_py()
+    assert (
+        since is None
+        or type(values[2].as_py()).__name__ == "Timestamp"
+        or since <= values[2].as_py()
+    )
     rows, bookmark = delivered([table], bookmark)
     assert [row["n"] for row in rows] == [2]
     assert delivered([table], bookmark)[0] == []

@@ -57,7 +57,9 @@ def test_no_digest_of_a_hidden_value_is_left_clear(clinic, depot, transport_home
 @pytest.mark.parametrize(
     "settings", [{"plugins": [pseudonymize("at")]}, {"plugins": [shifted], "state_key": KEY}]
 )
-def test_the_jobs_own_key_opens_the_bookmark_on_another_machine(clinic, depot, move_machine, settings):
+def test_the_jobs_own_key_opens_the_bookmark_on_another_machine(
+    clinic, depot, move_machine, settings
+):
     etl(clinic.at("events"), depot.at(), cursor="at", **settings).run()
     clinic.insert("events", ("b", 20))
     move_machine()

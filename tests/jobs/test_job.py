@@ -266,6 +266,8 @@ def test_delete_missing_removes_what_the_source_lacks(clinic, depot):
         ({}, {}, {"state_key": "tiny"}, "16 random"),
     ],
 )
-def test_settings_that_would_lose_rows_are_refused_at_once(clinic, depot, source, target, job, message):
+def test_settings_that_would_lose_rows_are_refused_at_once(
+    clinic, depot, source, target, job, message
+):
     with pytest.raises(transport.SettingsError, match=message):
         etl(clinic.at("visits", **source), depot.at(**target), **job)

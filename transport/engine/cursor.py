@@ -131,7 +131,9 @@ class Tracker:
     def new_rows(self, table: pa.Table) -> pa.Table:
         name, scan = self._name, self._scan
         self._names |= dict.fromkeys(table.column_names)
-        raw = table[name] if name in table.column_names else pa.chunked_array([pa.nulls(len(table))])
+        raw = (
+            table[name] if name in table.column_names else pa.chunked_array([pa.nulls(len(table))])
+        )
         cursors = ordered(raw, name, as_text=kind(self._high.type) == "text")
         if len(self._start) and not pc.all(keep := not_before(name, cursors, self._start)).as_py():
             table, raw, cursors = table.filter(keep), raw.filter(keep), cursors.filter(keep)
@@ -220,11 +222,10 @@ class Tracker:
 
     def _advance(self, table: pa.Table, raw: Column, cursors: Column) -> None:
         name = self._name
-        if len(top := greatest(name, cursors)):
-            if not_before(name, top, self._high)[0].as_py():
-                self._high, self._spelling = top, None
-                if kind(raw.type) == "text":
-                    self._spelling = plain(raw)[pc.index(cursors, top[0]).as_py()].as_py()
+        if len(top := greatest(name, cursors)) and not_before(name, top, self._high)[0].as_py():
+            self._high, self._spelling = top, None
+            if kind(raw.type) == "text":
+                self._spelling = plain(raw)[pc.index(cursors, top[0]).as_py()].as_py()
         if self._window is None:
             return
         limited = self._scan.limit is not None

@@ -89,7 +89,9 @@ class Job:
             shown = []
             for ledger in dict.fromkeys(ledgers):
                 ledger.open()
-                shown.append({"target": str(ledger.endpoint), **saved_state.summary(ledger.document)})
+                shown.append(
+                    {"target": str(ledger.endpoint), **saved_state.summary(ledger.document)}
+                )
             return {"name": self.name, "targets": shown}
 
     def reset(self) -> None:
@@ -189,7 +191,9 @@ class Job:
             slots: list[str] = []
             for target in self._targets:
                 endpoint = target.endpoint
-                same = (x for x in ledgers if x.keeps_rows and x.endpoint.options == endpoint.options)
+                same = (
+                    x for x in ledgers if x.keeps_rows and x.endpoint.options == endpoint.options
+                )
                 if (ledger := next(same, None)) is None:
                     cleanup.callback(target.sink.close)
                     slots.append(store := store_identity(endpoint))

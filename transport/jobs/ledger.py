@@ -143,7 +143,9 @@ class Ledger:
         source = registry.make_source(self.endpoint.provider, self.endpoint.options)
         single = table == self.sink.default_stream()
         with closing(source):
-            events = source.read([Scan(source.default_stream() if single else table)], None, _Quiet())
+            events = source.read(
+                [Scan(source.default_stream() if single else table)], None, _Quiet()
+            )
             return sum(len(event.data) for event in events if isinstance(event, Batch))
 
 

@@ -73,9 +73,9 @@ def _planned(standing: Standing, events: list[Event]) -> list[PlannedTable]:
 def _action(standing: Standing, batch: Batch, rules: Rules) -> str:
     ledger, table, names = standing.ledger, rules.stream, batch.data.column_names
     stored = ledger.sink.describe(table)
-    if stored is not None and rules.refuse:
-        if rules.refuse == "existing" or ledger.sink.has_rows(table):
-            raise SettingsError(f"{table!r} already exists with rows. Give if_exists= or key=.")
+    refuses = stored is not None and rules.refuse
+    if refuses and (refuses == "existing" or ledger.sink.has_rows(table)):
+        raise SettingsError(f"{table!r} already exists with rows. Give if_exists= or key=.")
     folded = {name.casefold() for name in stored.names} if stored else set()
     if names:
         require_columns([k for k in rules.key if k.casefold() not in folded], names, "The data")
@@ -92,6 +92,9 @@ def _action(standing: Standing, batch: Batch, rules: Rules) -> str:
         parts.append(f"follow {cursor!r} from {start}")
     elif standing.source_state:
         parts.append("resume from the source's state")
-    if steps := [*standing.shared.started(batch.stream), *standing.watched.pipeline.started(batch.stream)]:
+    if steps := [
+        *standing.shared.started(batch.stream),
+        *standing.watched.pipeline.started(batch.stream),
+    ]:
         parts.append(f"plugins {', '.join(step.name for step, _ in steps)}")
     return "; ".join(parts)
