@@ -42,10 +42,13 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """A JSON or YAML file's content. An error gives the line and never quotes it."""
-    text = read_text(path)
+    return parse(read_text(path), os.fspath(path))
+
+
+def parse(text: str, origin: str) -> Any:
+    """YAML, or JSON if `origin` is so named. An error gives the line and never quotes it."""
     try:
-        if Path(path).suffix.lower() == ".json":
+        if origin.lower().endswith(".json"):
             return json.loads(text)
         return yaml.load(text, PlainLoader)
     except json.JSONDecodeError as error:
@@ -53,7 +56,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = f"line {line}: not valid YAML. Check the indentation, and quote the value"
-    raise SettingsError(f"{os.fspath(path)}, {problem}.")
+    raise SettingsError(f"{origin}, {problem}.")
 
 
 def load_settings(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class Endpoint[Call: Options]:
 
     def overridden(self, given: Mapping[str, Any]) -> Self:
         """With one call's arguments on top. `options` stays the same object if they leave it."""
-        given = _normal({name: value for name, value in given.items() if value is not None})
+        given = _given(given)
         if not given:
             return self
         settings = dict(self.settings)
@@ -60,7 +60,7 @@ def resolve[Call: Options](
     call_model: type[Call], location: Location | None, arguments: Mapping[str, Any]
 ) -> Endpoint[Call]:
     """Arguments override the auth file, which overrides the label. Plugins accumulate."""
-    given = _normal({name: value for name, value in arguments.items() if value is not None})
+    given = _given(arguments)
     location = given.pop("location", location)
     place = None if location is None else os.fspath(location)
     if isinstance(location, str) and "provider" not in given and "://" not in location:
@@ -132,6 +132,11 @@ def _is_connector(name: str) -> bool:
         Path(name).name == name.strip(".") != ""
         and (home.own().root / "connectors" / name).is_dir()
     )
+
+
+def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """None means that a setting is not given, except in `header=None`, as in pandas."""
+    return _normal({n: v for n, v in arguments.items() if v is not None or n == "header"})
 
 
 def _normal(settings: Mapping[str, Any]) -> dict[str, Any]:
