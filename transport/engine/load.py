@@ -20,7 +20,7 @@ from transport.engine.keys import last_of_each_key, require_key
 from transport.engine.rules import Rules
 from transport.engine.scan import require_columns
 from transport.engine.schema_plan import SchemaPlanner
-from transport.errors import SettingsError
+from transport.errors import DataError, SettingsError
 from transport.values.casting import cast_exact
 
 VERSION_COLUMN = "_sdc_table_version"
@@ -116,7 +116,13 @@ class _StreamLoad:
         self._rows_seen = 0
         self._has_unversioned_rows = False
         self._columns_seen: dict[str, None] = {}
-        self._stored = sink.describe(rules.stream)
+        try:
+            self._stored = sink.describe(rules.stream)
+        except DataError:
+            if rules.mode != "replace":
+                raise
+            # What is stored is damaged, which is no reason not to replace it.
+            self._stored = pa.schema([])
         self._refuse_existing()
         self._planner = SchemaPlanner(sink, rules, self._stored, notes)
 
