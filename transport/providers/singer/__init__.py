@@ -17,6 +17,11 @@ class Replication(Options):
     key: str | None = None
 
 
+class Table(Options):
+    schema_name: str | None = None
+    table_name: str
+
+
 class SingerOptions(Properties):
     tap: Command | None = None
     """The tap to read: a registered name, a program, or a command line as a list."""
@@ -28,6 +33,8 @@ class SingerOptions(Properties):
     """A catalog, or its file, in place of discovery. What it selects is read."""
     initial_state: dict[str, Any] | Path | None = None
     """A state document, or its file, to start from while no bookmark is saved."""
+    tables: dict[str, Table] = Field(default_factory=dict)
+    """The only streams to offer, each under a name of yours, by `schema_name` and `table_name`."""
     replication_method: Method | None = None
     """`FULL_TABLE`, `INCREMENTAL` or `LOG_BASED`, for every stream that is read."""
     replication_key: str | None = None

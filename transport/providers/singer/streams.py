@@ -1,6 +1,6 @@
 """A tap's streams: the names that each goes by, and the catalog that selects some of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,10 +12,17 @@ from transport.formats.singer.catalog import Document, Entry, as_names, entries_
 from transport.formats.singer.decoder import Route
 from transport.formats.singer.schema import DELETED_AT
 from transport.formats.singer.shaping import FieldPath, flat_layout
-from transport.providers.singer import Replication, SingerOptions
+from transport.providers.singer import Replication, SingerOptions, Table
 from transport.providers.singer.program import Program
 from transport.providers.singer.properties import rendered
 from transport.values.kinds import ANY_DECIMAL, MOMENTS, kind, type_name
+
+_USUAL_IDS = (
+    "{{schema_name}}-{{table_name}}",
+    "{{database_name}}-{{schema_name}}-{{table_name}}",
+    "{{database_name}}-{{table_name}}",
+    "{{table_name}}",
+)
 
 
 @dataclass(frozen=True)
@@ -42,10 +49,12 @@ class Streams:
 
     def find(self, name: str) -> Entry:
         """By its name, its id, its name in messages, or `[database.][schema.]table`."""
+        if table := self._options.tables.get(name):
+            return self._configured(table)
         if name in self._entries:
             return self._entries[name]
-        *places, table = name.split(".", 2)
-        parts = {"database_name": self._database, "table_name": table}
+        *places, last = name.split(".", 2)
+        parts = {"database_name": self._database, "table_name": last}
         parts |= dict(zip(("schema_name", "database_name"), reversed(places), strict=False))
         by_pattern = rendered(self._properties.tap_stream_id_pattern or "{{none}}", parts)
         ids = {str(spelling).casefold() for spelling in (name, by_pattern) if spelling}
@@ -57,6 +66,18 @@ class Streams:
         if found:
             hint = f"Choose from: {', '.join(entry.name for entry in found)}."
         raise NotFoundError(f"{self._program.title} has no one stream {name!r}. {hint}")
+
+    def _configured(self, table: Table) -> Entry:
+        parts = {"database_name": self._database, **table.model_dump()}
+        own = self._properties.tap_stream_id_pattern
+        by_id = {entry.id.casefold(): entry for entry in self._entries.values()}
+        ids = [str(found) for p in ([own] if own else _USUAL_IDS) if (found := rendered(p, parts))]
+        for wanted in ids:
+            if entry := by_id.get(wanted.casefold()):
+                return entry
+        wanted = ids[0] if ids else table.table_name
+        hint = suggestion(wanted, (entry.id for entry in by_id.values()))
+        raise NotFoundError(f"{self._program.title} has no stream {wanted!r}. {hint}")
 
     def _spellings(self, entry: Entry) -> list[str | None]:
         """What messages may call a stream, the likeliest first."""
@@ -71,10 +92,7 @@ class Streams:
             entry.document.get("stream_alias"),
             entry.id,
             entry.stream,
-            rendered("{{schema_name}}-{{table_name}}", parts),
-            rendered("{{database_name}}-{{table_name}}", parts),
-            rendered("{{database_name}}-{{schema_name}}-{{table_name}}", parts),
-            table,
+            *(rendered(pattern, parts) for pattern in _USUAL_IDS),
         ]
 
     def route(self, name: str, selection: Selection) -> Route | None:
@@ -120,7 +138,7 @@ class Streams:
         ]
         forced, rows = _forced_method(entry), entry.about().get("row-count")
         return Stream(
-            entry.name,
+            name if name in self._options.tables else entry.name,
             tuple(columns),
             entry.key,
             as_names(entry.setting("valid-replication-keys") or ordered),
@@ -130,9 +148,14 @@ class Streams:
             entry.setting("replication-key"),
         )
 
-    def select(self, scans: Sequence[Scan]) -> Selection:
+    def select(
+        self, scans: Sequence[Scan], replication: Mapping[str, Replication] | None = None
+    ) -> Selection:
         wanted = {self.find(scan.stream): scan for scan in scans}
-        named = {self.find(name): given for name, given in self._options.replication.items()}
+        if len(wanted) < len(scans):
+            raise SettingsError("Two of the tables are one stream of the tap. Name each only once.")
+        replication = {**self._options.replication, **(replication or {})}
+        named = {self.find(name): given for name, given in replication.items()}
         documents, routes = [], {}
         for entry in self._entries.values():
             if (scan := wanted.get(entry)) is None:

@@ -4,22 +4,19 @@ import functools
 import weakref
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from pathlib import Path
-from typing import Any
 
-from transport import documents
 from transport.catalog import Catalog, Stream
 from transport.contract import Batch, Event, Notes, Scan, Source, StateDocument
-from transport.errors import DataError, SettingsError
+from transport.errors import DataError, NotFoundError, suggestion
 from transport.formats.singer.catalog import Document, Entry
 from transport.formats.singer.columns import empty_table
 from transport.formats.singer.decoder import Decoder, Decoding, Route
+from transport.formats.singer.documents import document_from
 from transport.formats.singer.shaping import flat_layout
 from transport.providers.singer import SingerOptions
 from transport.providers.singer.discovery import OBSERVED, discovered
 from transport.providers.singer.program import Program
 from transport.providers.singer.streams import Selection, Streams
-from transport.values.json_values import decode
 
 # A little longer than `chunks()` waits to see how a stream's schema settles.
 _REMIND_SECONDS = 5.5
@@ -40,7 +37,8 @@ class TapSource(Source):
     def streams(self) -> Streams:
         """The catalog, which is kept until `close` or a refresh."""
         if self._streams is None:
-            catalog = _document(self._options.catalog, "catalog") or self._discovered()
+            catalog = document_from(self._options.catalog, "catalog=")
+            catalog = self._discovered() if catalog is None else catalog
             self._streams = Streams(catalog, self._options, self.program)
         return self._streams
 
@@ -55,10 +53,14 @@ class TapSource(Source):
         return catalog
 
     def names(self) -> list[str]:
-        return self.streams.names()
+        return list(self._options.tables) or self.streams.names()
 
     def canonical(self, stream: str) -> str:
-        return self.streams.find(stream).name
+        if not (tables := self._options.tables):
+            return self.streams.find(stream).name
+        if stream not in tables:
+            raise NotFoundError(f"There is no table {stream!r}. {suggestion(stream, tables)}")
+        return stream
 
     def describe(self, stream: str) -> Stream:
         return self.streams.describe(stream)
@@ -99,7 +101,7 @@ class TapSource(Source):
     def _synced(
         self, decoder: Decoder, streams: Streams, selection: Selection, state: StateDocument | None
     ) -> Generator[Event]:
-        state = state or _document(self._options.initial_state, "initial_state")
+        state = state or document_from(self._options.initial_state, "initial_state=")
         catalog = None if OBSERVED in streams.catalog else selection.catalog
         with self.program.running(catalog=catalog, state=state) as run:
             yield from decoder.events(run.checked_blocks("while it was being read"))
@@ -140,15 +142,3 @@ def _announced(routes: list[Route], levels: int) -> Iterator[Batch]:
     for route in routes:
         table = empty_table(flat_layout(route.schema, levels, route.dropped))
         yield Batch(route.name, table, route.key, cursor=route.cursor)
-
-
-def _document(given: dict[str, Any] | Path | None, setting: str) -> dict[str, Any] | None:
-    if not isinstance(given, Path):
-        return given
-    try:
-        document = decode(documents.read_text(given).strip() or "{}")
-    except ValueError:
-        document = None
-    if not isinstance(document, dict):
-        raise SettingsError(f"{given}, given as {setting}=, does not hold a JSON object.")
-    return document

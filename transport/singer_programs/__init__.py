@@ -1,0 +1,1 @@
+"""`tap-transport` and `target-transport`: any reader as a Singer tap, any writer as a target."""
