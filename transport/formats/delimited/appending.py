@@ -1,0 +1,76 @@
+"""Finds how an existing file spells its rows, so that more can be added in place."""
+
+import re
+from collections.abc import Sequence
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from transport.errors import SettingsError
+from transport.formats import layout
+from transport.formats.base import Continuation, Document, Encoder, FormatOptions
+from transport.formats.delimited.blocks import null_rows, rows_end
+from transport.formats.delimited.dialect import Dialect, dialect_of
+from transport.formats.delimited.writing import DelimitedEncoder, Style
+from transport.formats.text_output import ending_of
+
+_COMMA_FRACTION = re.compile(r"-?[\d.]+,\d+")
+_POINT_FRACTION = re.compile(r"-?[\d,]+\.(\d\d?|\d{4,})")
+_DATE = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d{4}\b")
+
+
+def continuation(
+    document: Document, options: FormatOptions, usual_delimiter: str
+) -> Continuation | None:
+    if options.skip_footer or options.cell_range:
+        raise SettingsError(
+            f"Rows added to {document.name!r} would lie outside skip_footer= or cell_range=. "
+            "Write them to another file."
+        )
+    dialect = dialect_of(document, options, usual_delimiter)
+    if not dialect.header or (ending := ending_of(document, options.encoding)) is None:
+        return None
+    tail, size = ending
+    if not (end := rows_end(tail, dialect.delimiter)):
+        return None
+    end += len(null_rows(tail[end:], dialect.line_end))
+    # Blank lines between rows are passed over, except in a file of one column.
+    harmless = end == len(tail) or (len(dialect.header) > 1 and not tail[end:].strip(b"\r\n"))
+    header, spare_field = dialect.header, dialect.spare_field
+    unnamed_last = options.header is not False and len(header) > 1 and not header[-1].strip()
+    if unnamed_last and not any("".join(row[len(header) - 1 :]).strip() for row in dialect.sample):
+        header, spare_field = header[:-1], True
+    names = layout.column_names(header)
+    style = Style(
+        dialect.delimiter,
+        options.decimal or _decimal_mark(dialect),
+        dialect.line_end,
+        _day_orders(names, dialect.sample, options.dayfirst),
+        spare_field,
+        "" if tail[:end].endswith((b"\n", b"\r")) else dialect.line_end,
+    )
+
+    def encoder(file: BinaryIO, schema: pa.Schema) -> Encoder:
+        return DelimitedEncoder(file, schema, options, style)
+
+    return Continuation(tuple(names), encoder, None if harmless else size - len(tail) + end)
+
+
+def _decimal_mark(dialect: Dialect) -> str:
+    cells = [cell.strip() for row in dialect.sample for cell in row]
+    commas = dialect.delimiter != "," and any(map(_COMMA_FRACTION.fullmatch, cells))
+    return "," if commas and not any(map(_POINT_FRACTION.fullmatch, cells)) else "."
+
+
+def _day_orders(
+    names: Sequence[str], sample: Sequence[Sequence[str]], dayfirst: bool | None
+) -> dict[str, str]:
+    """Where the sample does not show the order, dates are added as ISO, which fits with either."""
+    orders = {}
+    for name, cells in zip(names, zip(*sample, strict=False), strict=False):
+        dates = [date for cell in cells if (date := _DATE.match(cell.strip()))]
+        if dates and (dayfirst or (dayfirst is None and any(int(d[1]) > 12 for d in dates))):
+            orders[name] = dates[0][2].join((r"\3", r"\2", r"\1"))
+        elif dates and (dayfirst is False or any(int(date[3]) > 12 for date in dates)):
+            orders[name] = dates[0][2].join((r"\2", r"\3", r"\1"))
+    return orders
