@@ -123,8 +123,13 @@ class Continuation:
 
     columns: tuple[str, ...] | None
     """The columns that each table must have, in order. None if a row may have any."""
-    encoder: Callable[[BinaryIO, pa.Schema], Encoder]
-    """Writes only the bytes to add: no header, and a line end first if the last one is missing."""
+    encoder: Callable[[BinaryIO, pa.Schema], Encoder] | None
+    """Writes only the bytes to add: no header, and a line end first if the last one is missing.
+
+    None if nothing can be added in place.
+    """
+    anew: Callable[[BinaryIO, pa.Schema], Encoder]
+    """Writes a whole document in this one's layout, title lines included, with any columns."""
     cut_at: int | None = None
     """The size to cut the file to first, if it ends in filler that would otherwise become rows."""
 

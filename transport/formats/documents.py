@@ -1,7 +1,7 @@
 """Reads and writes a document in whichever format it has."""
 
 import pkgutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 from typing import BinaryIO
@@ -18,6 +18,8 @@ from transport.formats.compression import (
     uncompressed_name,
 )
 from transport.values.settling import settled
+
+type _MakeEncoder = Callable[[BinaryIO, pa.Schema], Encoder]
 
 FORMATS = {
     "csv": "delimited:CSV",
@@ -125,14 +127,14 @@ def encoder(name: str, file: BinaryIO, schema: pa.Schema, options: FormatOptions
 
 
 def continuation(document: Document, options: FormatOptions) -> Continuation | None:
-    """How to append to a document in place, or None if it must be written anew."""
+    """How to add rows to a document, or None if it has no layout to keep."""
     find = format_of(document.name, options).continuation
     if find is None or (found := find(decompressed(document), options)) is None:
         return None
-    if found.cut_at is not None and is_compressed(document.name):
-        return None
 
-    def compressed(file: BinaryIO, schema: pa.Schema) -> Encoder:
-        return compressing(document.name, file, lambda inside: found.encoder(inside, schema))
+    def compressed(make: _MakeEncoder) -> _MakeEncoder:
+        return lambda file, schema: compressing(document.name, file, lambda f: make(f, schema))
 
-    return replace(found, encoder=compressed)
+    if found.encoder is None or (found.cut_at is not None and is_compressed(document.name)):
+        return Continuation(found.columns, None, compressed(found.anew))
+    return replace(found, encoder=compressed(found.encoder), anew=compressed(found.anew))

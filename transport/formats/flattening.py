@@ -1,5 +1,6 @@
 """Turns nested records into columns."""
 
+import hashlib
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from transport.values.objects import column_from_objects
 from transport.values.text import to_json
 
 SEPARATOR = "__"
+_LONGEST_NAME = 63
 
 
 def flatten(table: pa.Table, max_level: int | None = None, separator: str = SEPARATOR) -> pa.Table:
@@ -24,6 +26,7 @@ def flatten(table: pa.Table, max_level: int | None = None, separator: str = SEPA
     columns: dict[str, Column] = {}
     for parent, values in zip(table.column_names, table.columns, strict=True):
         for name, column in _opened(parent, values, max_level, separator):
+            name = name if name == parent else _shortened(name)
             if name in columns:
                 raise DataError(
                     f"Flattening gives two columns the name {name!r}. "
@@ -31,6 +34,14 @@ def flatten(table: pa.Table, max_level: int | None = None, separator: str = SEPA
                 )
             columns[name] = column
     return pa.table(columns) if columns else table
+
+
+def _shortened(name: str) -> str:
+    """A name that databases take whole. It depends on nothing but the full name."""
+    if len(encoded := name.encode()) <= _LONGEST_NAME:
+        return name
+    digest = hashlib.sha256(encoded).hexdigest()[:8]
+    return f"{encoded[: _LONGEST_NAME - len(digest) - 1].decode(errors='ignore')}_{digest}"
 
 
 def _opened(

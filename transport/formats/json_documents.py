@@ -1,6 +1,7 @@
 """JSON and JSON Lines documents."""
 
 import functools
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, TypeIs
 
@@ -40,7 +41,11 @@ def _tables(
 def _rows_in(whole: dict[str, Any], notes: Notes) -> list[Any]:
     """The rows of a document that is one object: those it wraps, or else the object itself."""
     names, rows = whole.get("columns"), whole.get("data")
-    if _all_are(names, str) and _all_are(rows, list) and whole.keys() <= {"columns", "index", "data"}:
+    if (
+        _all_are(names, str)
+        and _all_are(rows, list)
+        and whole.keys() <= {"columns", "index", "data"}
+    ):
         fitting = len(set(names)) == len(names) and all(len(row) == len(names) for row in rows)
         if fitting and whole.get("index", list(range(len(rows)))) == list(range(len(rows))):
             return [dict(zip(names, row, strict=True)) for row in rows]
@@ -120,14 +125,18 @@ class _ArrayEncoder:
 
 def _continuation(document: Document, options: FormatOptions) -> Continuation | None:
     is_array = next(utf8_chunks(document, options.encoding, 2**10)).lstrip().startswith(b"[")
+    anew = functools.partial(_LinesEncoder, options=options)
     if is_array or (ending := ending_of(document, options.encoding)) is None:
-        return None
+        return Continuation(None, None, anew)
     opening = b"" if ending[0][-1:] in b"\n" else b"\n"
+    if opening:
+        # This fails if the last record is cut off, and then nothing may be added after it.
+        deque(Parser(document, options, lines=True).pages(), maxlen=0)
 
     def encoder(file: BinaryIO, schema: pa.Schema) -> Encoder:
         return _LinesEncoder(file, schema, options, opening)
 
-    return Continuation(None, encoder)
+    return Continuation(None, encoder, anew)
 
 
 JSON = Format(

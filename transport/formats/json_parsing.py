@@ -26,7 +26,9 @@ _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 _STRUCTURE = bytes(byte in b'[]{},"' for byte in range(256))
-_UNCLOSED = "an unclosed bracket or quote. If one object wraps all the rows, save them as JSON Lines"
+_UNCLOSED = (
+    "an unclosed bracket or quote. If one object wraps all the rows, save them as JSON Lines"
+)
 
 
 class Parser:

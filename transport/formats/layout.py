@@ -79,7 +79,9 @@ def is_totals_row(cells: Cells) -> bool:
 
 def is_data_row(header: Cells, below: Cells) -> bool:
     """Whether a supposed header has numbers wherever the next row has, and they are no labels."""
-    over_values = [name.strip() for name, cell in zip(header, below, strict=False) if _is_value(cell)]
+    over_values = [
+        name.strip() for name, cell in zip(header, below, strict=False) if _is_value(cell)
+    ]
     counting = [cell.strip() for cell in header if _is_value(cell)]
     return (
         bool(over_values)
@@ -136,7 +138,7 @@ class _Shape:
 
 
 def _may_be_title(row: Cells, below: Sequence[Cells], shape: _Shape, *, before_blank: bool) -> bool:
-    if not shape.fits(row) or shape.is_sparse(row):
+    if not shape.fits(row) or shape.is_sparse(row) or row[0].rstrip().endswith(":"):
         return True
     if _could_be_header(row) and _heads_values(row, below[:1]) and not before_blank:
         return False

@@ -1,17 +1,20 @@
 """Finds how an existing file spells its rows, so that more can be added in place."""
 
+import functools
 import re
+from codecs import BOM_UTF8
 from collections.abc import Sequence
-from typing import BinaryIO
-
-import pyarrow as pa
+from contextlib import closing
+from dataclasses import replace
 
 from transport.errors import SettingsError
 from transport.formats import layout
-from transport.formats.base import Continuation, Document, Encoder, FormatOptions
+from transport.formats.base import Continuation, Document, FormatOptions
 from transport.formats.delimited.blocks import null_rows, rows_end
 from transport.formats.delimited.dialect import Dialect, dialect_of
+from transport.formats.delimited.reading import require_whole_last_row
 from transport.formats.delimited.writing import DelimitedEncoder, Style
+from transport.formats.text_input import utf8_chunks
 from transport.formats.text_output import ending_of
 
 _COMMA_FRACTION = re.compile(r"-?[\d.]+,\d+")
@@ -28,32 +31,43 @@ def continuation(
             "Write them to another file."
         )
     dialect = dialect_of(document, options, usual_delimiter)
-    if not dialect.header or (ending := ending_of(document, options.encoding)) is None:
+    if not dialect.header:
         return None
-    tail, size = ending
-    if not (end := rows_end(tail, dialect.delimiter)):
-        return None
-    end += len(null_rows(tail[end:], dialect.line_end))
-    # Blank lines between rows are passed over, except in a file of one column.
-    harmless = end == len(tail) or (len(dialect.header) > 1 and not tail[end:].strip(b"\r\n"))
     header, spare_field = dialect.header, dialect.spare_field
     unnamed_last = options.header is not False and len(header) > 1 and not header[-1].strip()
     if unnamed_last and not any("".join(row[len(header) - 1 :]).strip() for row in dialect.sample):
         header, spare_field = header[:-1], True
-    names = layout.column_names(header)
+    names = tuple(layout.column_names(header))
     style = Style(
         dialect.delimiter,
         options.decimal or _decimal_mark(dialect),
         dialect.line_end,
         _day_orders(names, dialect.sample, options.dayfirst),
-        spare_field,
-        "" if tail[:end].endswith((b"\n", b"\r")) else dialect.line_end,
     )
+    titled = replace(style, preamble=_preamble(document, options, dialect))
+    anew = functools.partial(DelimitedEncoder, options=options, style=titled)
+    tail, size = ending_of(document, options.encoding) or (b"", 0)
+    if not (end := rows_end(tail, dialect.delimiter)):
+        return Continuation(names, None, anew)
+    end += len(null_rows(tail[end:], dialect.line_end))
+    # Blank lines between rows are passed over, except in a file of one column.
+    harmless = end == len(tail) or (len(dialect.header) > 1 and not tail[end:].strip(b"\r\n"))
+    opening = "" if tail[:end].endswith((b"\n", b"\r")) else dialect.line_end
+    if opening:
+        require_whole_last_row(document, options, dialect)
+    continued = replace(style, spare_field=spare_field, opening=opening)
+    encoder = functools.partial(DelimitedEncoder, options=options, style=continued)
+    return Continuation(names, encoder, anew, None if harmless else size - len(tail) + end)
 
-    def encoder(file: BinaryIO, schema: pa.Schema) -> Encoder:
-        return DelimitedEncoder(file, schema, options, style)
 
-    return Continuation(tuple(names), encoder, None if harmless else size - len(tail) + end)
+def _preamble(document: Document, options: FormatOptions, dialect: Dialect) -> bytes:
+    with document.open() as file:
+        has_bom = options.encoding == "utf-8" and file.read(len(BOM_UTF8)) == BOM_UTF8
+    above = b""
+    with closing(utf8_chunks(document, options.encoding, dialect.table_start + 1)) as chunks:
+        while len(above) < dialect.table_start:
+            above += next(chunks)
+    return BOM_UTF8 * has_bom + above[: dialect.table_start]
 
 
 def _decimal_mark(dialect: Dialect) -> str:

@@ -176,7 +176,7 @@ def filler(delimiter: str) -> bytes:
 
 def rows_end(data: bytes, delimiter: str) -> int:
     """Where the last row that is not filler ends, with its line end."""
-    last_line = data[-2**10 :]
+    last_line = data[-(2**10) :]
     tail = last_line if last_line.strip(filler(delimiter)) else data
     if not (kept := len(tail.rstrip(filler(delimiter)))):
         return 0

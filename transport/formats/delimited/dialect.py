@@ -46,6 +46,8 @@ class Dialect:
     """The rows end in a separator, and the header does not."""
     line_end: str = "\n"
     sample: tuple[Sequence[str], ...] = ()
+    table_start: int = 0
+    """Where the header begins, or the rows if there is none."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,9 @@ def dialect_of(document: Document, options: FormatOptions, usual_delimiter: str)
     delimiter = options.delimiter or (hint[1] if hint and hint[1].isascii() else None)
     delimiter = delimiter or _likeliest(text, usual_delimiter, has_header=options.header is True)
     rows = _rows(text, begin, delimiter)
-    filled = [i for i, row in enumerate(rows) if "".join(row.cells).strip() or '"' in _raw(text, row)]
+    filled = [
+        i for i, row in enumerate(rows) if "".join(row.cells).strip() or '"' in _raw(text, row)
+    ]
     if not filled:
         names = options.header if isinstance(options.header, list) else ()
         return Dialect(delimiter, tuple(names), skipped_bytes + len(text.encode()))
@@ -92,6 +96,7 @@ def dialect_of(document: Document, options: FormatOptions, usual_delimiter: str)
         spare_field,
         ending[0] if ending else "\n",
         tuple(row.cells for row in body),
+        skipped_bytes + len(text[: min(first.start, start)].encode()),
     )
 
 

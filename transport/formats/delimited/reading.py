@@ -2,6 +2,7 @@
 
 import codecs
 import functools
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -53,6 +54,11 @@ def read_together(
     yield from typed_pieces(pieces, options, Conventions("everything", delimiter), scan, notes)
 
 
+def require_whole_last_row(document: Document, options: FormatOptions, dialect: Dialect) -> None:
+    [last] = deque(_File(document, 0, options, dialect).tasks(None), maxlen=1)
+    last()
+
+
 class _File:
     def __init__(
         self, document: Document, position: int, options: FormatOptions, dialect: Dialect
@@ -94,13 +100,13 @@ class _File:
                 "like data. Give header=False, a list of names, or header=True if it is right."
             )
 
-    def tasks(self, notes: Notes) -> Iterator[Callable[[], Piece]]:
+    def tasks(self, notes: Notes | None) -> Iterator[Callable[[], Piece]]:
         last = None
         for last in self._blocks():
             yield functools.partial(self._piece, last)
         if last is None:
             yield functools.partial(self._piece, Block(b"", self._dialect.first_line))
-        else:
+        elif notes is not None:
             self._report_totals(last, notes)
 
     def _blocks(self) -> Iterator[Block]:
@@ -108,7 +114,9 @@ class _File:
 
     def _report_totals(self, block: Block, notes: Notes) -> None:
         ending = block.data[-(2**12) :].decode(errors="replace").rstrip("\r\n")
-        cells = ending.replace("\r", "\n").rpartition("\n")[2].replace('"', "").split(self.delimiter)
+        cells = (
+            ending.replace("\r", "\n").rpartition("\n")[2].replace('"', "").split(self.delimiter)
+        )
         if len(cells) >= self._width and layout.is_totals_row(cells):
             line = block.line + count_lines(block.data.rstrip(b"\r\n"))
             notes.warn(

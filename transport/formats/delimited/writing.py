@@ -33,6 +33,8 @@ class Style:
     day_orders: Mapping[str, str] = field(default_factory=dict)
     """For a column, a regex replacement that reorders year, month and day."""
     spare_field: bool = False
+    preamble: bytes = b""
+    """A BOM and title lines, to write above the header."""
     opening: str | None = None
     """What to write before the first row, in place of a header, to continue a file."""
 
@@ -55,8 +57,10 @@ class DelimitedEncoder:
         if style.opening is not None:
             self._output.write(style.opening.encode())
             return
-        if options.for_spreadsheet and options.encoding == "utf-8":
+        wants_bom = options.for_spreadsheet and options.encoding == "utf-8"
+        if wants_bom and not style.preamble.startswith(codecs.BOM_UTF8):
             self._output.write(codecs.BOM_UTF8)
+        self._output.write(style.preamble)
         if options.header is True and len(schema):
             names = pa.array(schema.names, pa.string())
             header = _quoted(self._disarmed(names), self._special + DELIMITERS).to_pylist()

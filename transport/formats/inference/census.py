@@ -65,12 +65,15 @@ class Census:
     def cause(self) -> tuple[str, bool]:
         """Why values that all look alike are text, and whether the user must look at it."""
         if self.kind == "numbers" and self.special:
-            return "as numbers its values would lose a leading zero, a sign or their spelling", False
+            return (
+                "as numbers its values would lose a leading zero, a sign or their spelling",
+                False,
+            )
         if self.kind == "numbers":
             return "its numbers do not share one decimal mark. Give decimal= or types=", True
         if 0 < self.special < self.alike:
             return "it mixes times that have a zone with times that have none", True
         return (
             "no one reading fits all its dates: a year has two digits, a date does not exist, or "
-            "the order of day and month changes. Give date_format=, or null_values= for a placeholder"
+            "the order of day and month changes. Give date_format= or null_values="
         ), True

@@ -225,7 +225,9 @@ class Search:
         problem = self._doubt
         census = next((c for c in self._censuses if c.kind == kind_wanted), None)
         if census and census.first_stray:
-            problem = f"{census.first_stray()} holds something else. Correct it or give null_values="
+            problem = (
+                f"{census.first_stray()} holds something else. Correct it or give null_values="
+            )
         elif self._must_fit:
             problem = "a value does not fit date_format=. Correct one of them"
         if problem:

@@ -115,9 +115,9 @@ def _floats(spelling: _Spelling, text: pa.Array) -> Fit | None:
     content, bounds = unpacked(plain.values)
     facts = plain.facts | _scale_facts(plain.values, content, bounds)
     has_letters = content.max() > _NINE
-    if has_letters or np.diff(bounds).max() > FLOAT_DIGITS:
-        if exact_floats(pa.chunked_array([plain.values])) is None:
-            return None
+    may_lose_digits = has_letters or np.diff(bounds).max() > FLOAT_DIGITS
+    if may_lose_digits and exact_floats(pa.chunked_array([plain.values])) is None:
+        return None
     if not has_letters or pc.is_finite(values).true_count:
         facts |= {"a finite value"}
     return Fit(values, facts)
@@ -157,10 +157,9 @@ def _numbered(facts: Facts, name: str) -> list[int]:
 
 def _in_plain_spelling(spelling: _Spelling, text: pa.Array) -> Fit | None:
     """The text with a point and no groups, unless a value is misspelt or looks like a code."""
-    plain = text
-    if spelling.decimal == "," or spelling.groups:
-        if (plain := _respelled(spelling, text)) is None:
-            return None
+    plain = _respelled(spelling, text) if spelling.decimal == "," or spelling.groups else text
+    if plain is None:
+        return None
     if not _plainly_numbers(plain):
         if not all_match(plain, _ANY_PLAIN if spelling.lenient else _PLAIN):
             return None

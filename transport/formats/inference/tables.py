@@ -142,7 +142,7 @@ class _Typing:
         return stale
 
     def _pass(self, names: set[str] | None) -> Iterator[tuple[Piece, dict[str, pa.Array], _Read]]:
-        """The pieces once more. Rows that were added to the end meanwhile are left for next time."""
+        """The pieces once more. Rows added to the end meanwhile are left for the next read."""
         tasks = self._pieces() if self._remembered is None else self._remembered
         done = in_parallel(lambda task: self._attempt(task, names), tasks)
         for rows in self._rows:

@@ -1,0 +1,120 @@
+"""CSV and JSON Lines files."""
+
+import sys
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+import transport
+from benchmarks import data
+from benchmarks.harness import OURS, Case, Contender
+
+LOAD = "import pandas as pd, transport; frame = pd.read_parquet(source)"
+COPY = (
+    "import sys, transport; "
+    "transport.get.etl(source={'path': sys.argv[1]}, "
+    "target={'path': sys.argv[2], 'if_exists': 'replace'}).run()"
+)
+
+
+def saved(table, path):
+    transport.get.writer(path).write(table, if_exists="replace")
+    return path
+
+
+def csv_read(bench, title, table, target=None):
+    times = [field.name for field in table.schema if pa.types.is_timestamp(field.type)]
+    return Case(
+        title,
+        [
+            Contender(OURS, "result = transport.get.reader(path).read()", "import transport"),
+            Contender(
+                "pandas with `parse_dates`",
+                "result = pd.read_csv(path, parse_dates=times)",
+                "import pandas as pd",
+                target=target,
+            ),
+            Contender(
+                "pyarrow (inexact)",
+                "result = csv.read_csv(path, parse_options=lines)",
+                "from pyarrow import csv; lines = csv.ParseOptions(newlines_in_values=True)",
+            ),
+        ],
+        {"path": saved(table, bench.folder / "read.csv"), "times": times},
+    )
+
+
+def csv_write(bench, title, table, target=None):
+    source, path = bench.folder / "source.parquet", bench.folder / "written.csv"
+    pq.write_table(table, source)
+    lines = pyarrow.csv.ParseOptions(newlines_in_values=True)
+    return Case(
+        title,
+        [
+            Contender(OURS, "transport.get.writer(path).write(frame, if_exists='replace')", LOAD),
+            Contender("pandas", "frame.to_csv(path, index=False)", LOAD, target=target),
+            Contender(
+                "polars",
+                "frame.write_csv(path)",
+                "import polars as pl; frame = pl.read_parquet(source)",
+                peer=True,
+            ),
+        ],
+        {"source": source, "path": path},
+        read_back=lambda _: pyarrow.csv.read_csv(path, parse_options=lines),
+    )
+
+
+def json_cases(bench, table):
+    source, path = bench.folder / "source.parquet", bench.folder / "orders.jsonl"
+    pq.write_table(table, source)
+    yield Case(
+        "JSON Lines → frame",
+        [
+            Contender(OURS, "result = transport.get.reader(path).read()", "import transport"),
+            Contender("pandas", "result = pd.read_json(path, lines=True)", "import pandas as pd"),
+        ],
+        {"path": saved(table, path)},
+    )
+    options = "orient='records', lines=True, date_format='iso', date_unit='us'"
+    yield Case(
+        "frame → JSON Lines",
+        [
+            Contender(OURS, "transport.get.writer(path).write(frame, if_exists='replace')", LOAD),
+            Contender("pandas", f"frame.to_json(path, {options})", LOAD),
+        ],
+        {"source": source, "path": path},
+        read_back=lambda _: transport.get.reader(path).arrow(),
+    )
+
+
+def csv_to_parquet(bench):
+    source, target = bench.folder / "large.csv", bench.folder / "large.parquet"
+    rows = 10 * bench.rows
+    parts = (data.orders(rows // 100, first) for first in range(0, rows, rows // 100))
+    saved(parts, source)
+
+    def read_back(_):
+        assert pq.ParquetFile(target).metadata.num_rows == rows
+        return pq.read_table(target, columns=["id", "price"])
+
+    yield Case(
+        f"CSV → Parquet, {rows:,} rows, whole process",
+        [Contender(OURS, [sys.executable, "-c", COPY, source, target])],
+        read_back=read_back,
+        megabytes=500,
+    )
+    source.unlink()
+
+
+def cases(bench):
+    orders = data.orders(bench.rows)
+    yield csv_read(bench, "CSV → frame", orders, target=1)
+    yield csv_write(bench, "frame → CSV", orders, target=15)
+    yield from json_cases(bench, orders)
+    for shape, table in data.shapes(bench.rows).items():
+        if shape != "nested JSON":
+            yield csv_read(bench, f"CSV → frame, {shape}", table)
+            yield csv_write(bench, f"frame → CSV, {shape}", table)
+    yield from csv_to_parquet(bench)
