@@ -3,6 +3,7 @@
 import datetime as dt
 import decimal
 import re
+from collections.abc import Callable
 from typing import Literal
 
 import pyarrow as pa
@@ -21,19 +22,25 @@ NUMBERS = frozenset({"integer", "float", "decimal"})
 MOMENTS = frozenset({"date", "timestamp", "timestamptz"})
 MAX_DECIMAL_DIGITS = 76
 
-_TESTS: dict[Kind, tuple[str, ...]] = {
-    "integer": ("is_integer",),
-    "text": ("is_string", "is_large_string", "is_string_view"),
-    "float": ("is_floating",),
-    "boolean": ("is_boolean",),
-    "decimal": ("is_decimal",),
-    "date": ("is_date",),
-    "null": ("is_null",),
-    "time": ("is_time",),
-    "duration": ("is_duration",),
-    "bytes": ("is_binary", "is_large_binary", "is_binary_view", "is_fixed_size_binary"),
-    "nested": ("is_nested",),
+_TESTS: dict[Kind, tuple[Callable[[pa.DataType], bool], ...]] = {
+    "integer": (pa.types.is_integer,),
+    "text": (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view),
+    "float": (pa.types.is_floating,),
+    "boolean": (pa.types.is_boolean,),
+    "decimal": (pa.types.is_decimal,),
+    "date": (pa.types.is_date,),
+    "null": (pa.types.is_null,),
+    "time": (pa.types.is_time,),
+    "duration": (pa.types.is_duration,),
+    "bytes": (
+        pa.types.is_binary,
+        pa.types.is_large_binary,
+        pa.types.is_binary_view,
+        pa.types.is_fixed_size_binary,
+    ),
+    "nested": (pa.types.is_nested,),
 }
+_KIND_OF_TYPE_ID: dict[int, Kind] = {}
 _BY_NAME = {
     name: data_type
     for names, data_type in {
@@ -63,10 +70,10 @@ def kind(data_type: pa.DataType) -> Kind:
         return "json"
     if pa.types.is_dictionary(data_type):
         return kind(data_type.value_type)
-    for name, tests in _TESTS.items():
-        if any(getattr(pa.types, test)(data_type) for test in tests):
-            return name
-    return "other"
+    if data_type.id not in _KIND_OF_TYPE_ID:
+        found = (k for k, tests in _TESTS.items() if any(test(data_type) for test in tests))
+        _KIND_OF_TYPE_ID[data_type.id] = next(found, "other")
+    return _KIND_OF_TYPE_ID[data_type.id]
 
 
 def type_name(data_type: pa.DataType) -> str:
