@@ -1,28 +1,157 @@
-"""Parquet."""
+"""Parquet. A read fetches only the columns asked for, and row groups that may match its filters."""
 
+import itertools
+import operator
 from collections.abc import Iterator
 from typing import BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from transport.contract import BATCH_ROWS, Notes, Scan
-from transport.formats.base import Document, Encoder, Format, FormatOptions
+from transport.contract import BATCH_ROWS, Filter, Notes, Scan
+from transport.errors import DataError
+from transport.formats.base import Document, Format, FormatOptions
+from transport.formats.columnar import Projection, explaining_damage
+from transport.values.filters import comparable
+from transport.values.kinds import MOMENTS, NUMBERS, kind
+
+_GROUP_ROWS = 250_000
+_GROUP_BYTES = 32 << 20
+_COMPARISONS = {
+    "==": operator.eq,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+def _opened(file: BinaryIO) -> pq.ParquetFile:
+    # Old Spark and Impala times are nanoseconds, which wrap round outside the years 1677 to 2262.
+    parquet = pq.ParquetFile(file)
+    legacy = [c.path for c in parquet.schema if c.physical_type == "INT96"]
+    if not legacy:
+        return parquet
+    coarse = pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
+    times = (c for b in coarse.iter_batches(columns=legacy) for c in b.columns)
+    ends = (pc.min_max(c.cast(pa.int64())).as_py() for c in times if kind(c.type) == "timestamp")
+    return coarse if any(abs(v or 0) > 2**63 // 1000 for e in ends for v in e.values()) else parquet
 
 
 def _read(
     document: Document, options: FormatOptions, scan: Scan, notes: Notes
 ) -> Iterator[pa.Table]:
-    with document.open() as file:
-        parquet = pq.ParquetFile(file)
-        yield parquet.schema_arrow.empty_table()
-        for batch in parquet.iter_batches(BATCH_ROWS):
-            yield pa.Table.from_batches([batch])
+    with document.open() as file, explaining_damage(document, "Parquet"):
+        parquet = _opened(file)
+        metadata = parquet.metadata
+        projection = Projection(document, parquet.schema_arrow, options, scan)
+        yield projection.empty(notes)
+        if scan.limit == 0:
+            return
+        sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+        starts = list(itertools.accumulate(sizes, initial=0))
+        retyped = options.types or options.null_values or options.date_format
+        groups = _matching_groups(file, parquet, () if retyped else scan.filters)
+        for group in groups:
+            first_row = starts[group]
+            for stored in _pieces(parquet, group, projection.columns, scan):
+                # A name with a dot also selects the field of a struct that is spelled the same.
+                stored = stored.select(projection.columns) if projection.columns else stored
+                yield projection.table(stored, first_row, notes)
+                first_row += len(stored)
 
 
-def _encoder(file: BinaryIO, schema: pa.Schema, options: FormatOptions) -> Encoder:
-    writer: Encoder = pq.ParquetWriter(file, schema)
-    return writer
+def _pieces(
+    parquet: pq.ParquetFile, group: int, columns: list[str] | None, scan: Scan
+) -> Iterator[pa.Table]:
+    if scan.whole and scan.limit is None:
+        yield parquet.read_row_group(group, columns)
+        return
+    size = parquet.metadata.row_group(group)
+    rows = min(BATCH_ROWS, 1 + size.num_rows * _GROUP_BYTES // max(size.total_byte_size, 1))
+    for batch in parquet.iter_batches(rows, [group], columns):
+        yield pa.Table.from_batches([batch])
 
 
-PARQUET = Format("parquet", _read, _encoder, typed=True)
+def _matching_groups(
+    file: BinaryIO, parquet: pq.ParquetFile, filters: tuple[Filter, ...]
+) -> list[int]:
+    tests = [t for f in filters if (t := _expression(parquet.schema_arrow, *f)) is not None]
+    if not tests or parquet.num_row_groups < 2 or "INT96" in _physical_types(parquet):
+        return list(range(parquet.num_row_groups))
+    from pyarrow import dataset
+
+    fragment = dataset.ParquetFileFormat().make_fragment(file)
+    for test in tests:
+        fragment = fragment.subset(test, parquet.schema_arrow)
+    return sorted(group.id for group in fragment.row_groups)
+
+
+def _physical_types(parquet: pq.ParquetFile) -> set[str]:
+    return {column.physical_type for column in parquet.schema}
+
+
+def _expression(schema: pa.Schema, name: str, test: str, value: object) -> pc.Expression | None:
+    """A filter in the column's own type, where a row group's least and greatest can decide it."""
+    if schema.names.count(name) != 1 or test not in {*_COMPARISONS, "in"}:
+        return None
+    stored = schema.field(name).type
+    if kind(stored) not in {*NUMBERS, *MOMENTS, "text"} or pa.types.is_dictionary(stored):
+        return None
+    values = list(value) if isinstance(value, tuple) and test == "in" else [value]
+    column, operands = comparable(pa.chunked_array([], stored), values, name)
+    if column.type != stored or pc.any(operands.is_null(nan_is_null=True)).as_py():
+        return None
+    if test == "in":
+        return pc.field(name).isin(operands.combine_chunks())
+    return _COMPARISONS[test](pc.field(name), operands[0])
+
+
+class _Encoder:
+    """Gathers small tables into row groups that are worth their overhead."""
+
+    def __init__(self, file: BinaryIO, schema: pa.Schema, options: FormatOptions) -> None:
+        try:
+            self._writer = pq.ParquetWriter(file, schema)
+        except pa.ArrowNotImplementedError:
+            raise _unstorable(schema) from None
+        self._waiting: list[pa.Table] = []
+        self._rows = self._bytes = 0
+
+    def write(self, table: pa.Table) -> None:
+        self._waiting.append(table)
+        self._rows += len(table)
+        self._bytes += table.nbytes
+        if self._rows >= _GROUP_ROWS or self._bytes >= _GROUP_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._rows:
+            groups = max(round(self._rows / _GROUP_ROWS), 1)
+            self._writer.write_table(pa.concat_tables(self._waiting), -(-self._rows // groups))
+        self._waiting, self._rows, self._bytes = [], 0, 0
+
+    def close(self) -> None:
+        self.flush()
+        self._writer.close()
+
+    def __del__(self) -> None:
+        # After a failure, pyarrow would write a footer to a file that is closed and removed.
+        if hasattr(self, "_writer"):
+            self._writer.is_open = False
+
+
+def _unstorable(schema: pa.Schema) -> DataError:
+    for column in schema:
+        try:
+            pq.ParquetWriter(pa.BufferOutputStream(), pa.schema([column])).close()
+        except pa.ArrowNotImplementedError:
+            break
+    return DataError(
+        f"Parquet has no type for column {column.name!r} ({column.type}). "
+        f"Give types={{{column.name!r}: 'json'}}, or write Feather."
+    )
+
+
+PARQUET = Format("parquet", _read, _Encoder, typed=True)

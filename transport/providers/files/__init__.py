@@ -1,30 +1,37 @@
-"""Files."""
+"""Files, folders and globs, on disk or on a server."""
 
-import os
-from typing import Annotated
-
-from pydantic import BeforeValidator
+from dataclasses import replace
 
 from transport.contract import Provider
-from transport.formats.base import FormatOptions
+from transport.providers.files.settings import FileOptions, NextcloudOptions, S3Options
 
-
-class FileOptions(FormatOptions):
-    path: Annotated[str, BeforeValidator(os.fspath)]
-    """The file."""
-
-    def location(self) -> str:
-        return self.path
-
+__all__ = ["FILE", "NEXTCLOUD", "S3"]
 
 FILE = Provider(
     "file",
-    "CSV, JSON and Parquet files",
+    "CSV, JSON, Parquet, Feather, workbooks and zip archives, on disk or on a server",
     FileOptions,
-    source="transport.providers.files.store:FileSource",
-    sink="transport.providers.files.store:FileSink",
-    modes=("append", "replace"),
+    source="transport.providers.files.source:FileSource",
+    sink="transport.providers.files.sink:FileSink",
+    modes=("append", "replace", "upsert"),
     default_mode=None,
     atomic="stream",
+    runs_sql=True,
     tested="real",
+)
+S3 = replace(
+    FILE,
+    name="s3",
+    about="Files in Amazon S3, or in a store that speaks its protocol",
+    options=S3Options,
+    drivers={"s3fs": "s3fs"},
+    tested="stand-in",
+)
+NEXTCLOUD = replace(
+    FILE,
+    name="nextcloud",
+    about="Files in Nextcloud",
+    options=NextcloudOptions,
+    drivers={"webdav4": "webdav4"},
+    tested="stand-in",
 )
