@@ -57,7 +57,9 @@ def chosen_stream(names: list[str], wanted: str, document: Document, noun: str) 
         return names[0]
     if not wanted:
         listed = ", ".join(names[:20]) or "there are none"
-        raise SettingsError(f"Say which {noun} of {document.name!r} to read with table= ({listed}).")
+        raise SettingsError(
+            f"Say which {noun} of {document.name!r} to read with table= ({listed})."
+        )
     if len(alike := [name for name in names if name.casefold() == wanted.casefold()]) == 1:
         return alike[0]
     raise NotFoundError(f"{document.name!r} has no {noun} {wanted!r}. {suggestion(wanted, names)}")

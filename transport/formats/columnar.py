@@ -23,7 +23,9 @@ class Projection:
         if len(schema) > MAX_COLUMNS:
             raise DataError(f"{document.name!r} has more than {MAX_COLUMNS:,} columns.")
         self._schema, self._options = schema, options
-        self._ranges = [index for index in _named_ranges(schema) if index["name"] not in schema.names]
+        self._ranges = [
+            index for index in _named_ranges(schema) if index["name"] not in schema.names
+        ]
         self._repeats = len(set(schema.names)) < len(schema)
         typed = options.types if isinstance(options.types, dict) else {}
         wanted = {*(scan.columns or schema.names), *typed}

@@ -53,7 +53,9 @@ class _Encoder:
         self._dictionaries[column.name] = known
         chunks = [
             pa.DictionaryArray.from_arrays(
-                pc.index_in(chunk.dictionary, known).take(chunk.indices).cast(column.type.index_type),
+                pc.index_in(chunk.dictionary, known)
+                .take(chunk.indices)
+                .cast(column.type.index_type),
                 known,
                 ordered=column.type.ordered,
             )

@@ -26,7 +26,13 @@ from transport.formats.archive import chosen_stream
 from transport.formats.base import Document, Encoder, Format, FormatOptions
 from transport.formats.inference import typed_table
 from transport.formats.quiet_notes import QuietNotes
-from transport.formats.workbook_survey import Survey, column_letters, listed_sheets, require_safe_to_open, surveyed
+from transport.formats.workbook_survey import (
+    Survey,
+    column_letters,
+    listed_sheets,
+    require_safe_to_open,
+    surveyed,
+)
 from transport.formats.workbook_types import Written, as_written
 from transport.values.kinds import Column, kind, parse_type
 
@@ -169,7 +175,9 @@ class _Sheet:
             if header[index] or cells.count(None) < len(cells) or self._options.header is False
         ]
         names = self._names([header[index] for index in kept])
-        data = [self._column(grid, i, by_column[i], name) for i, name in zip(kept, names, strict=True)]
+        data = [
+            self._column(grid, i, by_column[i], name) for i, name in zip(kept, names, strict=True)
+        ]
         self._warn_of_missing_values(survey)
         table = pa.table(data, names)
         return typed_table(table, self._options, self._notes, infer=False)
@@ -188,7 +196,9 @@ class _Sheet:
         if options.skip_rows is not None and grid.rows:
             top = layout.cell_range(options.cell_range).first_row if options.cell_range else 0
             grid = grid.part(_shifted(top + options.skip_rows, None, grid.numbers[0] - 1))
-        grid = grid.part(slice(next((i for i, r in enumerate(grid.rows) if not _blank(r)), 0), None))
+        grid = grid.part(
+            slice(next((i for i, r in enumerate(grid.rows) if not _blank(r)), 0), None)
+        )
         if not grid.rows or options.header is not True:
             width = len(grid.rows[0]) if grid.rows else 0
             if isinstance(options.header, list) and width not in {0, len(options.header)}:
@@ -197,7 +207,9 @@ class _Sheet:
                 )
             return options.header if isinstance(options.header, list) else [""] * width, grid
         head = [list(map(columns.cell_text, row)) for row in grid.rows[:_ROWS_TO_FIND_HEADER]]
-        settled = options.skip_rows is not None or options.cell_range or self._is_as_written(head[0])
+        settled = (
+            options.skip_rows is not None or options.cell_range or self._is_as_written(head[0])
+        )
         if position := 0 if settled else layout.header_position(head):
             above = grid.numbers[position] - 1
             self.left_out.append("title rows")
@@ -265,7 +277,9 @@ class _Sheet:
     def _warn_of_missing_values(self, survey: Survey) -> None:
         if self._errors:
             self.left_out.append("error cells")
-            self._notes.warn(f"{self._place}: error cells were read as null: {_some(self._errors)}.")
+            self._notes.warn(
+                f"{self._place}: error cells were read as null: {_some(self._errors)}."
+            )
         if survey.without_value:
             self._notes.warn(
                 f"{self._place}: formulas with no stored value were read as null: "

@@ -125,7 +125,9 @@ class _Reading:
 
     def _schema(self, part: Part, scan: Scan) -> pa.Schema:
         document = self._files.document(part)
-        return next(documents.read(document, self._options, replace(scan, limit=0), QuietNotes())).schema
+        return next(
+            documents.read(document, self._options, replace(scan, limit=0), QuietNotes())
+        ).schema
 
     def _read(self, parts: list[Part], scan: Scan) -> Iterator[tuple[int, pa.Table]]:
         found = [self._files.document(part) for part in parts]
@@ -145,7 +147,10 @@ class _Reading:
 
     def _completed(self, table: pa.Table, part: int) -> pa.Table:
         names = table.column_names
-        if self._source_column in names or self._constants.column_names.count(self._source_column) > 1:
+        if (
+            self._source_column in names
+            or self._constants.column_names.count(self._source_column) > 1
+        ):
             raise SettingsError(
                 f"There is a column {self._source_column!r} already. Give another source_column=."
             )

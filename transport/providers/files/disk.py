@@ -11,9 +11,9 @@ from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from transport.errors import StoreError
+from transport.formats.windows import windows_on
 from transport.providers.files.appending import committed_size
 from transport.providers.files.storage import STAGED_SUFFIX, Entry, Opener, Storage, beside
-from transport.formats.windows import windows_on
 
 
 class Disk(Storage):

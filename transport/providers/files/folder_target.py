@@ -32,7 +32,9 @@ _WAITING_BYTES = 64 << 20
 class FolderTarget(Target):
     is_one_file = False
 
-    def __init__(self, storage: Storage, folder: str, extension: str, options: FolderOptions) -> None:
+    def __init__(
+        self, storage: Storage, folder: str, extension: str, options: FolderOptions
+    ) -> None:
         self._storage, self._extension, self._options = storage, extension, options
         self.folder, self.lock = folder, posixpath.join(folder, "transport")
         self._format = documents.format_of(f"part{extension}", options)
@@ -149,7 +151,9 @@ class PartWriter:
 
     def _flush(self) -> None:
         waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
-        for folder, rows in partitions.split(pa.concat_tables(waiting), self._by) if waiting else ():
+        for folder, rows in (
+            partitions.split(pa.concat_tables(waiting), self._by) if waiting else ()
+        ):
             encoder = self._encoder(folder)
             encoder.write(rows)
             if self._by and (flush := getattr(encoder, "flush", None)):

@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 import fsspec
 
 from transport.errors import SettingsError, StoreError
+from transport.formats.windows import windows_on
 from transport.providers.files.settings import Address
 from transport.providers.files.storage import Entry, Opener, Storage
-from transport.formats.windows import windows_on
 
 _OBJECT_STORES = {"s3", "gs", "gcs", "abfs", "abfss", "az"}
 _PACKAGES = {

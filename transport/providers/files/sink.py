@@ -34,7 +34,9 @@ class _Destination:
             raise SettingsError("A glob can only be read. Write to a file or a folder.")
         wants_folder = storage.path.endswith("/") or bool(options.partition_by)
         if entry == "file" and wants_folder:
-            raise SettingsError(f"{options.location()!r} is a file, not a folder. Give another path.")
+            raise SettingsError(
+                f"{options.location()!r} is a file, not a folder. Give another path."
+            )
         self._is_folder = entry == "folder" or wants_folder
         # A new path with no extension becomes a folder for named streams. A bare word is more
         # likely a mistyped label.
@@ -55,7 +57,10 @@ class _Destination:
             return _extension_of(alike[0]) if alike else f".{wanted}"
         names = [self._name] if documents.format_named_by(self._name) else []
         extensions = {_extension_of(name) for name in [p.name for p in self._parts] or names}
-        usable = len(extensions) == 1 and documents.format_of(f"x{min(extensions)}", self._options).encoder
+        usable = (
+            len(extensions) == 1
+            and documents.format_of(f"x{min(extensions)}", self._options).encoder
+        )
         return min(extensions) if usable else ".parquet"
 
     @cached_property
@@ -66,7 +71,9 @@ class _Destination:
     def default_stream(self) -> str | None:
         if self._is_folder:
             is_one_table = self._options.partition_by or documents.format_named_by(self._name)
-            return f"{self._name}/" if is_one_table or (self._parts and not self._children) else None
+            return (
+                f"{self._name}/" if is_one_table or (self._parts and not self._children) else None
+            )
         if self._may_be_folder or self.format.name == "xlsx":
             return None
         return documents.stem(self._name)
@@ -79,14 +86,18 @@ class _Destination:
             return documents.stem(self._name)
         from transport.providers.files.workbook_target import WorkbookTarget
 
-        return WorkbookTarget(self._storage, self._path, self._options, is_one_table=False).unnamed_sheet()
+        return WorkbookTarget(
+            self._storage, self._path, self._options, is_one_table=False
+        ).unnamed_sheet()
 
     def target(self, stream: str) -> Target:
         if stream not in self._streams:
             found = self._new_target(stream)
             # Some file systems ignore case, so two such names would be one file.
             shared = self._targets.setdefault(found.lock.casefold(), found)
-            holds_several = self.format.name == "xlsx" and not (self._is_folder or self._may_be_folder)
+            holds_several = self.format.name == "xlsx" and not (
+                self._is_folder or self._may_be_folder
+            )
             if shared is not found and not holds_several:
                 raise SettingsError(
                     f"Several tables would be written to {found.lock!r}. "

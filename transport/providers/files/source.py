@@ -139,7 +139,9 @@ class FileSource(Source):
 
     def tables(self, contents: Contents, scan: Scan, notes: Notes) -> Generator[pa.Table]:
         parts, inner = contents.located(scan.stream, notes)
-        return dataset.tables(self._storage, parts, self._options, replace(scan, stream=inner), notes)
+        return dataset.tables(
+            self._storage, parts, self._options, replace(scan, stream=inner), notes
+        )
 
     def read(
         self, scans: Sequence[Scan], state: StateDocument | None, notes: Notes

@@ -91,7 +91,9 @@ def with_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """Columns that already have their type are untouched, so categories keep their order."""
     table = with_columns(table, schema.names)
     columns = [
-        column if column.type == wanted.type else in_schema(table.select([index]), pa.schema([wanted]))[0]
+        column
+        if column.type == wanted.type
+        else in_schema(table.select([index]), pa.schema([wanted]))[0]
         for index, (column, wanted) in enumerate(zip(table.columns, schema, strict=True))
     ]
     return pa.table(columns, schema=schema)

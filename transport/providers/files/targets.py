@@ -67,12 +67,16 @@ def require_whole_files(options: FolderOptions) -> None:
 def encode(encoder: Encoder, tables: Iterable[pa.Table], schema: pa.Schema, *, typed: bool) -> None:
     for table in tables:
         if len(table):
-            encoder.write(with_schema(table, schema) if typed else with_columns(table, schema.names))
+            encoder.write(
+                with_schema(table, schema) if typed else with_columns(table, schema.names)
+            )
     encoder.close()
 
 
 @contextmanager
-def stored_document(storage: Storage, path: str, name: str, chosen: Format) -> Iterator[Document | None]:
+def stored_document(
+    storage: Storage, path: str, name: str, chosen: Format
+) -> Iterator[Document | None]:
     """None if the file is missing, or has no bytes to lose."""
     if storage.entry(path) is None:
         yield None
@@ -136,7 +140,9 @@ class FileTarget(Target):
         with publication.tail(self.lock) if in_place else publication.file(self.lock) as file:
             if not in_place:
                 _copy(document, file, found.cut_at)
-            encode(found.encoder(file, schema), staged.after((), self._options), schema, typed=False)
+            encode(
+                found.encoder(file, schema), staged.after((), self._options), schema, typed=False
+            )
 
     def _write_anew(
         self,

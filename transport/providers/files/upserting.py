@@ -45,7 +45,9 @@ def upserted(
                     yield table
                     continue
                 for name in set(table.column_names) - in_every_new:
-                    earlier.setdefault(name, []).append((ids[span][~keep], table[name].filter(~keep)))
+                    earlier.setdefault(name, []).append(
+                        (ids[span][~keep], table[name].filter(~keep))
+                    )
                 table = table.filter(keep)
                 for name in earlier.keys() - set(table.column_names) if rows is new else ():
                     table = table.append_column(name, _latest(earlier[name], ids[span][keep]))
