@@ -36,9 +36,8 @@ def answer(
         limits = {} if whole else {"memory_limit": _STREAMING_MEMORY}
         settings = {**_SETTINGS, **limits, "temp_directory": spill}
         connection = stack.enter_context(duckdb.connect(":memory:", config=settings))
-        connection.execute(
-            "SET TimeZone = 'UTC'; SET enable_external_access = false; SET lock_configuration = true"
-        )
+        connection.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
+        connection.execute("SET lock_configuration = true")
         try:
             _require_one_query(connection, text)
             for spelling, name in _mentioned(names, text).items():
