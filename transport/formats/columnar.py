@@ -1,7 +1,8 @@
 """What Parquet and Feather share: their columns are typed, and can be read one by one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ import pyarrow as pa
 from transport.contract import Notes, Scan
 from transport.errors import DataError
 from transport.formats.base import MAX_COLUMNS, Document, FormatOptions
-from transport.formats.inference import typed_table
+from transport.formats.inference.columns import Conventions
+from transport.formats.inference.tables import Piece, typed_pieces
 from transport.formats.layout import column_names
+from transport.values.spool import Spool
 
 
 class Projection:
@@ -22,13 +25,13 @@ class Projection:
     ) -> None:
         if len(schema) > MAX_COLUMNS:
             raise DataError(f"{document.name!r} has more than {MAX_COLUMNS:,} columns.")
-        self._schema, self._options = schema, options
+        self._schema = schema
         self._ranges = [
             index for index in _named_ranges(schema) if index["name"] not in schema.names
         ]
         self._repeats = len(set(schema.names)) < len(schema)
-        typed = options.types if isinstance(options.types, dict) else {}
-        wanted = {*(scan.columns or schema.names), *typed}
+        given = [s for s in (options.types, options.date_format) if isinstance(s, dict)]
+        wanted = set(scan.columns or schema.names).union(*given)
         self.columns: list[str] | None = None
         """The stored columns to read. All of them if one is unknown, so that others are offered."""
         if wanted <= set(schema.names) and not self._repeats:
@@ -36,20 +39,39 @@ class Projection:
             if len(self.columns) in {0, len(schema)}:
                 self.columns = None
 
-    def empty(self, notes: Notes) -> pa.Table:
+    def empty(self) -> pa.Table:
         table = self._schema.empty_table()
-        return self.table(table if self.columns is None else table.select(self.columns), 0, notes)
+        return self.table(table if self.columns is None else table.select(self.columns), 0)
 
-    def table(self, stored: pa.Table, first_row: int, notes: Notes) -> pa.Table:
+    def table(self, stored: pa.Table, first_row: int) -> pa.Table:
         if self._repeats:
             stored = stored.rename_columns(column_names(stored.column_names))
         for index in self._ranges:
             values = index["start"] + index["step"] * np.arange(first_row, first_row + len(stored))
             stored = stored.add_column(0, str(index["name"]), pa.array(values))
-        options = self._options
-        if options.types or options.null_values or options.date_format:
-            return typed_table(stored, options, notes, infer=False)
         return stored
+
+
+def retypes(options: FormatOptions) -> bool:
+    return bool(isinstance(options.types, dict) or options.null_values or options.date_format)
+
+
+def as_asked(
+    tables: Iterator[pa.Table], options: FormatOptions, scan: Scan, notes: Notes
+) -> Iterator[pa.Table]:
+    """Apply `types`, `null_values` and `date_format`, which may need every value to settle."""
+    if not retypes(options):
+        yield from tables
+        return
+    with Spool() as spool:
+        for table in tables:
+            spool.add(table)
+
+        def pieces() -> Iterator[Callable[[], Piece]]:
+            return (partial(Piece, table) for table in spool)
+
+        for _, table in typed_pieces(pieces, options, Conventions("nothing"), scan, notes):
+            yield table
 
 
 def _named_ranges(schema: pa.Schema) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from transport.contract import BATCH_ROWS, Notes, Scan
 from transport.formats.base import Document, Format, FormatOptions
-from transport.formats.columnar import Projection, explaining_damage
+from transport.formats.columnar import Projection, as_asked, explaining_damage
 
 _FILE_MAGIC = b"ARROW1"
 
@@ -16,12 +16,16 @@ _FILE_MAGIC = b"ARROW1"
 def _read(
     document: Document, options: FormatOptions, scan: Scan, notes: Notes
 ) -> Iterator[pa.Table]:
+    return as_asked(_stored(document, options, scan), options, scan, notes)
+
+
+def _stored(document: Document, options: FormatOptions, scan: Scan) -> Iterator[pa.Table]:
     with document.open() as file, explaining_damage(document, "Feather or Arrow"):
         is_file = file.read(len(_FILE_MAGIC)) == _FILE_MAGIC
         file.seek(0)
         reader = pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
         projection = Projection(document, reader.schema, options, scan)
-        yield projection.empty(notes)
+        yield projection.empty()
         if scan.limit == 0:
             return
         first_row = 0
@@ -30,7 +34,7 @@ def _read(
             batch.validate(full=True)
             stored = pa.Table.from_batches([batch])
             stored = stored.select(projection.columns) if projection.columns else stored
-            yield projection.table(stored, first_row, notes)
+            yield projection.table(stored, first_row)
             first_row += len(batch)
 
 

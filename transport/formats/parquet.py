@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from transport.contract import BATCH_ROWS, Filter, Notes, Scan
 from transport.errors import DataError
 from transport.formats.base import Document, Format, FormatOptions
-from transport.formats.columnar import Projection, explaining_damage
+from transport.formats.columnar import Projection, as_asked, explaining_damage, retypes
 from transport.values.filters import comparable
 from transport.values.kinds import MOMENTS, NUMBERS, kind
 
@@ -42,23 +42,26 @@ def _opened(file: BinaryIO) -> pq.ParquetFile:
 def _read(
     document: Document, options: FormatOptions, scan: Scan, notes: Notes
 ) -> Iterator[pa.Table]:
+    return as_asked(_stored(document, options, scan), options, scan, notes)
+
+
+def _stored(document: Document, options: FormatOptions, scan: Scan) -> Iterator[pa.Table]:
     with document.open() as file, explaining_damage(document, "Parquet"):
         parquet = _opened(file)
         metadata = parquet.metadata
         projection = Projection(document, parquet.schema_arrow, options, scan)
-        yield projection.empty(notes)
+        yield projection.empty()
         if scan.limit == 0:
             return
         sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
         starts = list(itertools.accumulate(sizes, initial=0))
-        retyped = options.types or options.null_values or options.date_format
-        groups = _matching_groups(file, parquet, () if retyped else scan.filters)
+        groups = _matching_groups(file, parquet, () if retypes(options) else scan.filters)
         for group in groups:
             first_row = starts[group]
             for stored in _pieces(parquet, group, projection.columns, scan):
                 # A name with a dot also selects the field of a struct that is spelled the same.
                 stored = stored.select(projection.columns) if projection.columns else stored
-                yield projection.table(stored, first_row, notes)
+                yield projection.table(stored, first_row)
                 first_row += len(stored)
 
 

@@ -135,6 +135,7 @@ class FileTarget(Target):
     def _append(
         self, document: Document, found: Continuation, staged: Staged, publication: Publication
     ) -> None:
+        assert found.encoder is not None
         schema = staged.schema_with(of_any_type(found.columns or ()))
         in_place = self._storage.appends and found.cut_at is None
         with publication.tail(self.lock) if in_place else publication.file(self.lock) as file:
@@ -157,7 +158,7 @@ class FileTarget(Target):
         schema = staged.schema_with(None if first is None else first.schema)
         tables = staged.after(() if first is None else chain([first], stored), self._options)
         with publication.file(self.lock) as file:
-            if found and found.anew:
+            if found:
                 encoder = found.anew(file, schema)
             else:
                 encoder = documents.encoder(self._name, file, schema, self._options)
@@ -166,7 +167,7 @@ class FileTarget(Target):
 
 def _can_continue(found: Continuation, staged: Staged) -> bool:
     has_columns = found.columns is None or set(staged.schema.names) <= set(found.columns)
-    return has_columns and not staged.upserts
+    return found.encoder is not None and has_columns and not staged.upserts
 
 
 def _copy(document: Document, file: BinaryIO, size: int | None) -> None:
