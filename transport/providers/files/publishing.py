@@ -66,10 +66,17 @@ class Publication:
         self._applied = False
         if len(change.moves) + len(change.removals) > 1:
             journal = posixpath.join(self._folder, f".{secrets.token_hex(6)}{_JOURNAL_SUFFIX}")
-            staged = staging_name(journal)
-            with storage.creating(staged, journal) as file:
-                file.write(_encoded(change, self._folder))
-            storage.move(staged, journal)
+            content = _encoded(change, self._folder)
+            with self.file(journal) as file:
+                file.write(content)
+            try:
+                storage.move(change.moves[journal], journal)
+            except BaseException:
+                # If the move took effect after all, the staged files are now the table.
+                if storage.entry(journal):
+                    self.change = Change()
+                raise
+            del change.moves[journal]
             self.change = Change()
             _carry_out(storage, change, self._folder)
             storage.remove(journal)

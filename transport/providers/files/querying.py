@@ -45,7 +45,7 @@ def answer(
                 for table in read(name):
                     rows.add(_converted(table, _for_duckdb))
                 connection.register(spelling, _Replay(rows))
-            result = connection.execute(text, values)
+            result = connection.sql(text, params=values or None)
             is_json = [str(column[1]) == "JSON" for column in result.description]
             reader = stack.enter_context(closing(result.to_arrow_reader(BATCH_ROWS)))
             yield _result(reader.schema.empty_table(), is_json)

@@ -1,5 +1,6 @@
 """Files on a server, through fsspec."""
 
+import pkgutil
 import posixpath
 import shutil
 import tempfile
@@ -16,6 +17,7 @@ from transport.providers.files.settings import Address
 from transport.providers.files.storage import Entry, Opener, Storage
 
 _OBJECT_STORES = {"s3", "gs", "gcs", "abfs", "abfss", "az"}
+_OWN_CLASSES = {"sftp": "sftp:Sftp", "webdav": "webdav:Webdav"}
 _PACKAGES = {
     "s3": "s3fs",
     "gs": "gcsfs",
@@ -36,7 +38,9 @@ class Remote(Storage):
         self._connection: Any = None
         self._versions: dict[str, object] = {}
         try:
-            self._class = fsspec.get_filesystem_class(address.protocol)
+            self._class = _file_system_class(address.protocol)
+        except ValueError:
+            raise SettingsError(f"No file system serves {address.protocol}:// paths.") from None
         except ImportError as error:
             package = _PACKAGES.get(address.protocol)
             remedy = f"Run: pip install {package}" if package else str(error)
@@ -50,17 +54,9 @@ class Remote(Storage):
     @property
     def _files(self) -> Any:
         if self._connection is None:
-            arguments = dict(self._arguments)
-            if self._protocol == "sftp":
-                from transport.providers.files.host_keys import KnownHost
-
-                arguments.setdefault("host_key_policy", KnownHost(arguments.pop("host_key", None)))
             # A cached listing would hide what other writers have done.
-            if self.holds_objects:
-                arguments.setdefault("use_listings_cache", False)
-            self._connection = self._class(skip_instance_cache=True, **arguments)
-            if self._protocol == "sftp":
-                self._connection.ftp.get_channel().settimeout(arguments["timeout"])
+            fresh = {"use_listings_cache": False} if self.holds_objects else {}
+            self._connection = self._class(skip_instance_cache=True, **fresh | self._arguments)
         return self._connection
 
     def _info(self, path: str) -> dict[str, Any] | None:
@@ -88,8 +84,6 @@ class Remote(Storage):
         size = self._files.info(path)["size"]
         with tempfile.TemporaryFile() as copy:
             with self._files.open(path, "rb") as file:
-                if self._protocol == "sftp":
-                    file.prefetch(size)
                 shutil.copyfileobj(file, copy, 1 << 23)
             if size is not None and copy.tell() != size:
                 raise StoreError(f"The download of {path!r} was cut off or changed. Try again.")
@@ -105,24 +99,12 @@ class Remote(Storage):
             if not self.holds_objects and (folder := posixpath.dirname(path)).strip("/"):
                 self._files.makedirs(folder, exist_ok=True)
             if self._protocol == "sftp":
-                self._put_by_sftp(local, path, like)
-            else:
-                self._files.put_file(str(local), path)
-
-    def _put_by_sftp(self, local: Path, path: str, like: str) -> None:
-        sftp = self._files.ftp
-        with suppress(FileNotFoundError):
-            mode = sftp.stat(like).st_mode & 0o777
-            sftp.open(path, "wb").close()
-            sftp.chmod(path, mode)
-        sftp.put(str(local), path)
+                self._files.touch_like(path, like)
+            self._files.put_file(str(local), path)
 
     def move(self, origin: str, path: str) -> None:
         self._require_unchanged(path)
-        if self._protocol == "webdav":
-            # fsspec would copy and delete, and refuse to overwrite.
-            self._files.client.move(origin, path, overwrite=True)
-        elif self.holds_objects:
+        if self.holds_objects:
             # `mv` would take the brackets in a name for a glob.
             self._files.cp_file(origin, path)
             self.remove(origin)
@@ -158,10 +140,14 @@ class Remote(Storage):
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
-        if connection is not None and self._protocol == "sftp":
-            connection.client.close()
-        elif connection is not None and self._protocol == "webdav":
-            connection.client.http.close()
+        if connection is not None and self._protocol in _OWN_CLASSES:
+            connection.disconnect()
+
+
+def _file_system_class(protocol: str) -> Any:
+    if protocol in _OWN_CLASSES:
+        return pkgutil.resolve_name(f"{__package__}.{_OWN_CLASSES[protocol]}")
+    return fsspec.get_filesystem_class(protocol)
 
 
 def _entry(info: dict[str, Any]) -> Entry:

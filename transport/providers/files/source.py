@@ -97,7 +97,7 @@ class Contents:
         hold_several = all(documents.format_of(p.name, self._options).streams for p in self.parts)
         if self.is_file:
             return self.parts, stream
-        if stream != self.name and not hold_several:
+        if stream != self.name and (self.children or not hold_several):
             hint = suggestion(stream, self.names)
             raise NotFoundError(f"{self._options.location()!r} has no table {stream!r}. {hint}")
         notes.add(f"Read {len(self.parts):,} file(s) as one table.")
