@@ -76,9 +76,10 @@ def test_limits(monkeypatch):
             read(text)
 
 
-def test_a_field_of_megabytes():
-    note = 'line, "quoted"\r\n' * 400_000
-    table = pa.table({"id": [1, 2], "note": [note, "short"]})
+@pytest.mark.parametrize(("lines", "rows"), [(400_000, 1), (40, 200), (3, 2)])
+def test_long_fields_do_not_mislead_the_layout(lines, rows):
+    note = 'one, two; three; "quoted"\r\n' * lines
+    table = pa.table({"id": range(rows + 1), "note": [note] * rows + ["short"]})
     assert read(written(table)).table == table
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -27,6 +28,8 @@ _MOST_SAMPLE_BYTES = 2**22
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n|\Z)")
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _HINT = re.compile(r'"?sep=([^\r\n"])"?[,;\t|]*(?:\r\n|\r|\n|\Z)', re.IGNORECASE)
+_QUOTED = re.compile(r'(?<![^,;\t|\r\n ])"(?:[^"]++|"")*+"(?![^,;\t|\r\n ])')
+_QUOTED_OR_OPEN = re.compile(rb'(?<![^,;\t|\r\n])"(?:[^"]++|"")*+(")?')
 _COMMA_NUMBER = re.compile(r"\s*-?[\d.]+(,\d+)?\s*")
 
 
@@ -127,7 +130,7 @@ def _sample(document: Document, encoding: str, skipped_lines: int) -> tuple[str,
                 data, skipped_bytes = data[ends[-1].end() :], skipped_bytes + ends[-1].end()
                 line += len(ends)
             if line > skipped_lines and (cut := _enough(data)):
-                data = data[:cut]
+                data = _before_open_quote(data[:cut])
                 break
             require_record_size(len(data), document.name, line, "missing line ends")
     if line <= skipped_lines:
@@ -136,23 +139,25 @@ def _sample(document: Document, encoding: str, skipped_lines: int) -> tuple[str,
     return data.decode(), skipped_bytes
 
 
+def _before_open_quote(data: bytes) -> bytes:
+    """The sample without a last row that it cuts off in the middle of a quoted field."""
+    row_start = position = 0
+    for field in _QUOTED_OR_OPEN.finditer(data) if b'"' in data else ():
+        line_ends = (data.rfind(end, position, field.start()) + 1 for end in (b"\n", b"\r"))
+        row_start, position = max(row_start, *line_ends), field.end()
+        if field[1] is None and data[:row_start].strip():
+            return data[:row_start]
+    return data
+
+
 def _enough(data: bytes) -> int:
     """How much of the data makes a sample, or 0 if it takes more."""
     blank = len(data) - len(data.lstrip(b"\r\n"))
-    cut = 0
-    for count, end in enumerate(_LINE_END.finditer(data, blank), 1):
-        if end.end() == len(data):
-            break
-        cut = end.end()
-        if cut >= _MOST_SAMPLE_BYTES or (count >= _LEAST_ROWS and cut >= _SAMPLE_BYTES):
-            return cut
-        if count >= 2 * _SAMPLE_ROWS and not data.count(b'"', 0, cut):
-            return cut
-        if count >= 2 * _SAMPLE_ROWS and (far := _LINE_END.search(data, _SAMPLE_BYTES)):
-            return far.end() if far.end() < len(data) else 0
-        if count >= 2 * _SAMPLE_ROWS:
-            break
-    return 0
+    first_lines = itertools.islice(_LINE_END.finditer(data, blank), _LEAST_ROWS - 1, None)
+    least = next((end.start() for end in first_lines), len(data))
+    end = _LINE_END.search(data, blank + max(_SAMPLE_BYTES, min(least, _MOST_SAMPLE_BYTES)))
+    # A CR at the very end may be half of a CRLF.
+    return end.end() if end and end.end() < len(data) else 0
 
 
 @functools.cache
@@ -193,30 +198,24 @@ def _quoted_row(text: str, start: int, delimiter: str) -> _Row:
 
 def _likeliest(text: str, usual: str, *, has_header: bool) -> str:
     """The separator that gives the most rows the same number of fields."""
-    ranks = dict(_ranked(text, usual))
-    best = max(ranks, key=ranks.__getitem__, default=usual)
-    lines = text.splitlines()[:_SAMPLE_ROWS]
+    unquoted = _QUOTED.sub("x", text) if '"' in text else text
+    lines = [line for line in re.split(r"[\r\n]+", unquoted, maxsplit=_SAMPLE_ROWS) if line.strip()]
+    ranks = dict(_ranked(lines := lines[:_SAMPLE_ROWS], usual))
     lone_name = has_header and lines and not any(mark in lines[0] for mark in DELIMITERS)
-    if lone_name and "," in text and all(map(_COMMA_NUMBER.fullmatch, filter(None, lines[1:]))):
+    if lone_name and "," in unquoted and all(map(_COMMA_NUMBER.fullmatch, lines[1:])):
         return ";"
-    return best
+    return max(ranks, key=ranks.__getitem__, default=usual)
 
 
-def _ranked(text: str, usual: str) -> Iterator[tuple[str, tuple[int, bool, bool, int]]]:
+def _ranked(lines: list[str], usual: str) -> Iterator[tuple[str, tuple[int, bool, bool, int]]]:
     for delimiter in DELIMITERS:
-        if delimiter not in text:
+        counts = [line.count(delimiter) for line in lines]
+        if not (from_first := list(itertools.dropwhile(operator.not_, counts))):
             continue
-        rows = [row for row in _rows(text, 0, delimiter) if _raw(text, row).strip("\r\n ")]
-        widths = [len(row.cells) if row.well_quoted else 1 for row in rows]
-        split = list(itertools.dropwhile(lambda width: width == 1, widths))
-        if not split:
-            continue
-        width, count = Counter(width for width in split if width > 1).most_common(1)[0]
-        if widths[0] == 1 and (count < 2 or count * 2 <= len(split)):
-            continue
-        last = _raw(text, rows[-1])
-        decimal_commas = delimiter == "," and not re.search(r"\D,|,\D", last)
-        yield delimiter, (count, delimiter == usual != ",", not decimal_commas, width)
+        marks, rows = Counter(filter(None, counts)).most_common(1)[0]
+        if counts[0] or (rows > 1 and rows * 2 > len(from_first)):
+            decimal_commas = delimiter == "," and not re.search(r"\D,|,\D", lines[-1])
+            yield delimiter, (rows, delimiter == usual != ",", not decimal_commas, marks)
 
 
 def _header(

@@ -24,7 +24,7 @@ _LOOKS = {
 }
 _SPECIAL = {
     "dates": r":\d\d.*(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$",
-    "numbers": r"^(\+|-?0[\dxX])|[eE]|\..*\.|,.*,|\d{39}",
+    "numbers": r"^(\+|-?0[\dxX])|^\d+[eE]\d+$|\..*\.|,.*,|\d{39}",
 }
 """Zoned times, and numbers that are spelled like codes."""
 
