@@ -27,6 +27,9 @@ class Staging:
         """Whether any row of the stream is staged."""
         return any(not isinstance(step, Plan) and step[0] == stream for step in self._steps)
 
+    def plans(self, stream: str) -> list[Plan]:
+        return [step for step in self._steps if isinstance(step, Plan) and step.stream == stream]
+
     def __iter__(self) -> Iterator[Plan | Batch]:
         tables = iter(self._spool or ())
         for step in self._steps:

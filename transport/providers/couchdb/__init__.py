@@ -1,5 +1,7 @@
 """CouchDB databases."""
 
+from typing import Literal
+
 from pydantic import PositiveFloat, PositiveInt
 
 from transport.contract import Provider
@@ -19,7 +21,7 @@ class CouchOptions(Options):
     """Documents in one request."""
     timeout: PositiveFloat = 60
     """Seconds to wait for the server."""
-    ca_file: str | None = None
+    verify: Literal[True] | str = True
     """A private certificate authority to trust, as a PEM file."""
 
     def location(self) -> str:

@@ -293,7 +293,8 @@ class Client:
         if not isinstance(words, str):
             return ""
         sent = [*self._sent_values, *self._keys, *(value for _, value in query_of(response.url))]
-        sent += [*self._own.headers.values(), *dict(self._own.params).values()]
+        own_params: Any = self._own.params
+        sent += [*self._own.headers.values(), *dict(own_params).values()]
         parts = {part for value in map(str, sent) for part in (value, *value.split())}
         for part in sorted(parts, key=len, reverse=True):
             for spelling in spellings(part) if len(part) > 3 else ():

@@ -139,8 +139,13 @@ class PagePaging(Paging):
     """The first page: by default the one in the request, or 1."""
 
 
-_AUTH = {"bearer": Bearer, "basic": Basic, "api_key": ApiKey, "oauth2": OAuth2}
-_PAGING = {
+_AUTH: dict[str, type[Options]] = {
+    "bearer": Bearer,
+    "basic": Basic,
+    "api_key": ApiKey,
+    "oauth2": OAuth2,
+}
+_PAGING: dict[str, type[Options]] = {
     "link": LinkPaging,
     "next_url": NextUrlPaging,
     "cursor": CursorPaging,

@@ -79,7 +79,7 @@ class _Walk:
             raise SettingsError(
                 f"{self._where} has no number at {self._paging.total!r}. Check total in paginate=."
             )
-        return int(total) if is_count(total) else None
+        return int(str(total)) if is_count(total) else None
 
     def _reached_total(self) -> bool:
         if not self._totals or self._skipped is None:

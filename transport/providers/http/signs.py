@@ -31,9 +31,11 @@ _ENVELOPES = _names(
 )
 _MORE = _names(
     "hasmore hasnext hasnextpage hasmorepages hasmoreresults hasmoreitems more moreresults "
-    "morerecords moreavailable truncated istruncated exceededtransferlimit"
+    "morerecords moreavailable"
 )
-_NO_MORE = _names("islast islastpage lastpage last done")
+_NO_MORE = _names("islast islastpage lastpage last")
+# These can only say that there is more. The opposite value does not promise the end.
+_CUT_SHORT = _names("truncated istruncated exceededtransferlimit")
 _NEXT = _names(
     "nexturl nexturi nextlink nextpageurl nextpageuri nextrecordsurl nextcursor nextpagetoken "
     "nexttoken nextpagecursor nextcursormark continuationtoken continuation nextmarker nextkey "
@@ -109,6 +111,9 @@ class Signs:
     @property
     def more(self) -> bool | None:
         """What a flag such as `has_more` says, if there is one."""
+        cut_short = self._find(_CUT_SHORT, lambda value: value is True)
+        if cut_short or self._find(("done",), lambda value: value is False):
+            return True
         for names, meaning in ((_MORE, True), (_NO_MORE, False)):
             if flag := self._find(names, lambda value: str(value).lower() in {"true", "false"}):
                 return (str(flag.value).lower() == "true") == meaning

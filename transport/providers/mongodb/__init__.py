@@ -30,6 +30,8 @@ class MongoOptions(Options):
     """How to sign in, such as `SCRAM-SHA-256`."""
     pipeline: list[dict[str, Any]] | None = None
     """Aggregation stages to read through. Stages that write are refused."""
+    object_ids: tuple[str, ...] = ("_id",)
+    """Columns in which a writer stores text of 24 hexadecimal digits as an ObjectId."""
     timeout: PositiveFloat = 30
     """Seconds to wait for a server to be reachable."""
 

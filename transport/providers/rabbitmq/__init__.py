@@ -1,5 +1,7 @@
 """RabbitMQ queues."""
 
+from typing import Literal
+
 from pydantic import PositiveFloat
 
 from transport.contract import Provider
@@ -21,6 +23,8 @@ class RabbitOptions(Options):
     """The user to sign in as."""
     password: Secret | None = None
     """The user's password."""
+    format: Literal["json", "text"] = "json"
+    """How a reader takes a message: as JSON, or as text in a column named `body`."""
     timeout: PositiveFloat = 60
     """Seconds to wait for the broker."""
 

@@ -1,0 +1,42 @@
+"""Connects to a RabbitMQ broker."""
+
+from typing import Any
+
+import pika
+from pika.adapters.thread_safe_connection import Connection
+from pika.exceptions import AMQPError, ChannelClosedByBroker
+
+from transport.errors import StoreError
+from transport.providers.rabbitmq import RabbitOptions
+
+_NOT_FOUND = 404
+
+
+def connect(options: RabbitOptions) -> Any:
+    """A connection with a thread of its own, so heartbeats go on while a notebook is idle."""
+    if options.url:
+        parameters = pika.URLParameters(options.url)
+    else:
+        parameters = pika.ConnectionParameters(options.host, options.port, options.vhost)
+    if options.username is not None:
+        password = options.password.get_secret_value() if options.password else ""
+        parameters.credentials = pika.PlainCredentials(options.username, password)
+    parameters.blocked_connection_timeout = options.timeout
+    try:
+        return Connection(parameters, timeout=options.timeout)
+    except (AMQPError, OSError) as error:
+        raise StoreError(
+            f"Could not connect to RabbitMQ at {parameters.host}:{parameters.port} "
+            f"({type(error).__name__}). Check host, port, vhost, username and password."
+        ) from None
+
+
+def waiting_in(channel: Any, queue: str, timeout: float) -> int | None:
+    """The messages that are ready. None if there is no such queue, which closes the channel."""
+    try:
+        declared = channel.queue_declare(queue, passive=True, timeout=timeout)
+    except ChannelClosedByBroker as error:
+        if error.reply_code != _NOT_FOUND:
+            raise
+        return None
+    return int(declared.method.message_count)
