@@ -85,7 +85,10 @@ class Query:
                 return token[0]
             if name not in self.params:
                 hint = suggestion(name, self.params) if self.params else ""
-                raise SettingsError(f"The SQL uses :{name}. Give its value in params=. {hint}")
+                raise SettingsError(
+                    f"The SQL uses :{name}. Give its value in params=, or for a magic in a "
+                    f"variable of that name. {hint}".strip()
+                )
             value, test = _ordinary(self.params[name]), (token["test"] or "").rstrip("( \t\r\n")
             if not test and (syntax.arrays or not isinstance(value, list)):
                 return mark(value)

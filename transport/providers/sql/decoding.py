@@ -1,7 +1,7 @@
 """Turns what a driver gives into typed columns."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -62,18 +62,31 @@ def fetched(
     cursor: Any,
     names: Sequence[str],
     convert: Callable[[Sequence[Any], str], Column] = column_from_objects,
+    abandon: Callable[[], None] = lambda: None,
 ) -> Generator[list[Column]]:
-    """A DB-API cursor's rows, in batches of a bounded size."""
-    with closing(cursor):
+    """A DB-API cursor's rows, in batches of a bounded size. `abandon` stops the server early."""
+    with ExitStack() as ending:
+        ending.callback(_close_quietly, cursor)
         size = _FIRST_FETCH_ROWS
         while True:
             flat = list(chain.from_iterable(cursor.fetchmany(size)))
             columns = [convert(flat[i :: len(names)], name) for i, name in enumerate(names)]
-            yield columns
             if len(flat) < size * len(names):
+                yield columns
                 return
+            try:
+                yield columns
+            except GeneratorExit:
+                abandon()
+                raise
             row_bytes = sum(column.nbytes for column in columns) // size + 50 * len(names)
             size = max(1, min(BATCH_BYTES // row_bytes, BATCH_ROWS, size * 10))
+
+
+def _close_quietly(cursor: Any) -> None:
+    """Closing an abandoned result reports its cancellation."""
+    with suppress(Exception):
+        cursor.close()
 
 
 def decoded(

@@ -21,6 +21,13 @@ class Link:
     """We made the connection with our own driver, so its bulk paths may be used."""
     any_thread: bool = True
     """A thread other than the one that made the connection may use it."""
+    another: Callable[[], Any] | None = None
+    """Opens a second connection, from which to cancel this one's statement."""
+    cursor_class: type | None = None
+    """A cursor that streams, where the usual one holds the whole result."""
+
+    def streaming_cursor(self) -> Any:
+        return self.raw.cursor(self.cursor_class) if self.cursor_class else self.raw.cursor()
 
     def execute(self, cursor: Any, sql: str, values: Sequence[Any] = ()) -> Any:
         if not values:

@@ -103,8 +103,7 @@ class PostgresqlSession(Session):
                 "begin isolation level read committed; set local extra_float_digits = 3; "
                 f"set local lock_timeout = '{self.options.lock_timeout}s'"
             )
-        for statement in [sql] if self._psycopg else sql.split("; "):
-            self.run(statement + self._search_path() * (statement == sql))
+        self.run(sql + self._search_path())
 
     def _search_path(self) -> str:
         schema = self.options.schema
@@ -154,7 +153,7 @@ class PostgresqlSession(Session):
         if state.startswith(("22", "P0")):
             message = _without_input(message)
         if column := re.search(
-            r"^COPY .*?, line \d+, column (.+?)(: |$)", details.context or "", re.M
+            r"^COPY .*?, line \d+, column (.+?)(: |$)", details.context or "", re.MULTILINE
         ):
             message += f", in column {column[1]!r}"
         if state == "55P03":
@@ -356,9 +355,21 @@ class PostgresqlSession(Session):
     def type_sql(self, column: pa.Field) -> str:
         return postgresql_types.declared_type(column)
 
-    def lock(self, table: Table) -> None:
-        digest = hashlib.sha256(f"transport {table.name}".encode()).digest()
-        self.ask(f"select pg_advisory_xact_lock({int.from_bytes(digest[:7])})::text")
+    def try_lock(self, name: str, seconds: int) -> bool:
+        number = int.from_bytes(hashlib.sha256(f"transport {name}".encode()).digest()[:7])
+        if self.ask(f"select pg_try_advisory_xact_lock({number})")[0][0]:
+            return True
+        self.run("savepoint waiting")
+        self.run(f"set local lock_timeout = '{seconds}s'")
+        try:
+            self.ask(f"select pg_advisory_xact_lock({number})::text")
+        except self.link.errors as error:
+            if getattr(getattr(error, "diag", None), "sqlstate", None) != "55P03":
+                raise
+            self.run("rollback to waiting")
+            return False
+        self.run(f"set local lock_timeout = '{self.options.lock_timeout}s'")
+        return True
 
     def create(self, table: Table, schema: pa.Schema, key: Sequence[str] = ()) -> None:
         if table.schema and not self.ask(

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from transport.contract import Scan
 from transport.errors import NotFoundError, TransportError, suggestion
+from transport.providers.sql.link import MARK
 from transport.providers.sql.session import Operand, Relation, Session
 from transport.values.filters import comparable
 from transport.values.kinds import kind
@@ -62,7 +63,7 @@ def _condition(
     if value is None and operator in {"==", "!="}:
         return f"{name} is {'null' if operator == '==' else 'not null'}", []
     listed = operator.endswith("in")
-    given = in_column_type(column, value if listed else [value])
+    given = _in_column_type(column, value if listed else [value])
     if given is None or (not listed and given == [None]):
         return None
     # Arrow tells -0.0 from 0.0 in a list, and databases do not.
@@ -70,10 +71,14 @@ def _condition(
         return None
     values = [session.parameter(item) for item in given if item is not None]
     sign = {"==": "=", "!=": "<>"}.get(operator, operator)
-    test = f"{sign} ({', '.join([operand.mark] * len(values))})"
+    test = f"{sign} ({', '.join(MARK * len(values))})"
     if not values:
         sql = "1 = 0" if operator == "in" else "1 = 1"
-    elif operand.indexed and operator in {"==", "in"}:
+    elif (
+        operand.indexed
+        and operator in {"==", "in"}
+        and (not operand.ascii_index or all(map(str.isascii, values)))
+    ):
         sql, values = f"{operand.indexed} {test} and {operand.exact} {test}", values * 2
     else:
         sql = f"{operand.exact} {test}"
@@ -83,7 +88,7 @@ def _condition(
     return sql, values
 
 
-def in_column_type(column: pa.Field, values: Any) -> list[Any] | None:
+def _in_column_type(column: pa.Field, values: Any) -> list[Any] | None:
     """A filter's values as the engine will compare them, or None if they cannot go down."""
     if len(values) > _MOST_LISTED:
         return None

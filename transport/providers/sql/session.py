@@ -3,7 +3,7 @@
 import re
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -66,7 +66,8 @@ class Operand:
     """An expression that compares as Arrow does."""
     indexed: str | None = None
     """One that an index serves, and whose equality holds wherever the exact one's does."""
-    mark: str = MARK
+    ascii_index: bool = False
+    """The indexed expression may fail on a value that its character set lacks."""
     surplus: bool = False
     """Rows that do not match may pass too."""
 
@@ -103,6 +104,8 @@ class Session(ABC):
     """Whether a read in progress keeps writers out."""
     ignores_case = False
     """Whether names that differ only in case are the same name."""
+    caseless_columns = False
+    """Whether that is so of columns at least."""
     longest_name: int | None = None
     most_values = 30_000
     """The most values that one statement may bind."""
@@ -111,6 +114,7 @@ class Session(ABC):
         self.link, self.options, self.access = link, options, access
         self.reusable = False
         """Whether the connection is worth keeping for the next call."""
+        self.on_commit: Callable[[], object] = lambda: None
 
     @abstractmethod
     def begin(self) -> None:
@@ -118,6 +122,7 @@ class Session(ABC):
 
     def commit(self) -> None:
         self.run("commit")
+        self.on_commit()
 
     def rollback(self) -> None:
         self.run("rollback")
@@ -167,7 +172,9 @@ class Session(ABC):
     def refusal(self, message: str, *, of_data: bool = False) -> TransportError:
         writing = self.access is Access.WRITE
         text = f"The database {self.options.location()} refused: {message.strip().rstrip('.')}."
-        if not writing and re.search(r"read.?only|not authorized|data-modifying", message, re.I):
+        if not writing and re.search(
+            r"read.?only|not authorized|data-modifying", message, re.IGNORECASE
+        ):
             return SettingsError(f"{text} A reader is read-only: use a writer's execute().")
         remedy = "Correct the data." if of_data else ""
         outcome = "Nothing was written." if writing and of_data else ""
@@ -182,10 +189,13 @@ class Session(ABC):
     def listed(self, names: Sequence[str], prefix: str = "") -> str:
         return ", ".join(prefix + self.quote(name) for name in names)
 
+    def name_length(self, name: str) -> int:
+        return len(name.encode())
+
     def check_name(self, name: str) -> None:
         if not name or "\0" in name:
             raise DataError(f"{name!r} cannot name a table or column. Rename it.")
-        if self.longest_name and len(name.encode()) > self.longest_name:
+        if self.longest_name and self.name_length(name) > self.longest_name:
             raise DataError(
                 f"The name {name!r} is longer than the {self.longest_name} bytes that this "
                 "database keeps. Shorten it."
@@ -252,8 +262,16 @@ class Session(ABC):
     def definition(self, column: pa.Field) -> str:
         return f"{self.quote(column.name)} {self.type_sql(column)}"
 
+    def try_lock(self, name: str, seconds: int) -> bool:
+        """Take a lock of this name until the transaction ends, if the database has such locks."""
+        return True
+
     def lock(self, table: Table) -> None:
-        """Wait for other writers that replace or upsert the table."""
+        """Wait for other writers that create, replace or upsert the table."""
+        if not self.try_lock(f"table {table.name}", self.options.lock_timeout):
+            raise StoreError(
+                f"Another writer holds {str(table)!r}. Let it finish, or raise lock_timeout=."
+            )
 
     def create(self, table: Table, schema: pa.Schema, key: Sequence[str] = ()) -> None:
         parts = [self.definition(column) for column in schema]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from transport.contract import Batch, Plan, Sink, State, StateDocument
-from transport.errors import DataError, NotFoundError, SettingsError
+from transport.errors import DataError, SettingsError, StoreError
 from transport.providers.sql import bookmarks
 from transport.providers.sql.connector import Connector, interruptible
 from transport.providers.sql.loading import Loader
@@ -27,6 +27,7 @@ from transport.values.text import to_json
 type Step = Callable[[Loader, pa.Table], None]
 
 _NO_ROWS = pa.table({})
+_JOB_WAIT_SECONDS = 3
 
 
 @dataclass
@@ -74,7 +75,7 @@ class SqlSink(Sink):
     stores_state = True
 
     def __init__(self, options: SqlOptions) -> None:
-        self._connector = Connector(options)
+        self._connector, self._schema = Connector(options), options.schema
         self._session: Session | None = None
         self._reset()
 
@@ -274,11 +275,7 @@ class SqlSink(Sink):
         """Give the table the columns that it is to have."""
         assert target.schema is not None
         if not session.transactional_ddl and not self._dirty:
-            left_behind = target.loader.table != target.staging and session.relation(target.staging)
-            if left_behind:
-                session.lock(target.table)
-                if session.relation(target.staging):
-                    session.drop(target.staging)
+            self._remove_leftovers(session, target)
         if target.create:
             self._create(session, target, hidden=hidden)
         elif session.transactional_ddl:
@@ -301,6 +298,15 @@ class SqlSink(Sink):
         for column in retyped:
             session.retype(target.loader.table, before[column.name], column)
         target.stored = target.schema
+
+    def _remove_leftovers(self, session: Session, target: _Target) -> None:
+        """Drop the staging tables of a writer that was killed."""
+        for table in (target.staging, Table(target.staging.schema, f"{target.staging.name}_old")):
+            if table != target.loader.table and session.relation(table):
+                session.lock(target.table)
+                # Without the table itself, the retired one holds the only copy of its rows.
+                if (target.exists or table == target.staging) and session.relation(table):
+                    session.drop(table)
 
     def _create(self, session: Session, target: _Target, *, hidden: bool) -> None:
         schema, table = target.schema, target.table
@@ -344,18 +350,16 @@ class SqlSink(Sink):
                 target.key = ()
 
     def state(self, job: str) -> StateDocument | None:
-        if self._session is not None:
-            with self._open() as session:
-                return bookmarks.load(session, job)
-        try:
-            session = self._connector.begin(Access.READ)
-        except NotFoundError:
-            return None
-        try:
-            with session.translated():
-                return bookmarks.load(session, job)
-        finally:
-            session.close()
+        """Also keeps other runs of the job out of a server, until the next commit."""
+        idle = self._session is None
+        with self._open() as session:
+            if not session.try_lock(f"job {self._schema} {job}", _JOB_WAIT_SECONDS):
+                raise StoreError(f"Another run of the job {job!r} is writing here. Let it finish.")
+            document = bookmarks.load(session, job)
+        if idle and session.replaces_in_place:
+            # A writer holds the whole of a file, which the job may be about to read.
+            self.close()
+        return document
 
     def close(self) -> None:
         session, undo, self._session = self._session, self._undo, None
@@ -387,7 +391,7 @@ def _check_names(session: Session, plan: Plan) -> None:
     for name in plan.schema.names if plan.create or plan.added else ():
         session.check_name(name)
         other = spellings.setdefault(name.lower(), name)
-        if other != name and session.ignores_case:
+        if other != name and session.caseless_columns:
             raise DataError(
                 f"This database takes {other!r} and {name!r} for one column. Rename one."
             )

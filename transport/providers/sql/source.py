@@ -29,6 +29,9 @@ class SqlSource(Source):
     def describe(self, stream: str) -> Stream:
         return self._ask(lambda session: _stream(session, stream))
 
+    def canonical(self, stream: str) -> str:
+        return self._ask(lambda session: _listed_name(session, stream))
+
     def discover(self) -> Catalog:
         return self._ask(lambda s: Catalog([_stream(s, name) for name in table_names(s)]))
 
@@ -94,6 +97,16 @@ def find(session: Session, stream: str) -> Relation:
     if len(alike) == 1 and (relation := session.relation(session.locate(alike[0]))):
         return relation
     raise NotFoundError(f"There is no table {stream!r}. {suggestion(stream, names)}")
+
+
+def _listed_name(session: Session, stream: str) -> str:
+    """The name under which `table_names` has a table, whatever its case or schema prefix."""
+    names = table_names(session)
+    for spelling in (stream, stream.partition(".")[2]):
+        alike = [name for name in names if name.casefold() == spelling.casefold()]
+        if alike:
+            return spelling if spelling in alike else alike[0]
+    return stream
 
 
 def _stream(session: Session, name: str) -> Stream:

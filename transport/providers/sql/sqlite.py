@@ -9,13 +9,15 @@ import re
 import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from transport.errors import DataError, NotFoundError, SettingsError, StoreError, TransportError
+from transport.errors import NotFoundError, SettingsError, StoreError, TransportError
 from transport.providers.sql import sqlite_values
 from transport.providers.sql.decoding import Decoder, distinct_names, fetched
+from transport.providers.sql.definitions import redeclared
 from transport.providers.sql.encoding import slices
 from transport.providers.sql.link import MARK, Link
 from transport.providers.sql.options import IN_MEMORY, FileOptions, SqlOptions
@@ -54,6 +56,7 @@ def connect(options: FileOptions, access: Access) -> Session:
     require_file(options, access)
     # A read-only connection could not roll back the journal of a writer that was killed.
     mode = "rwc" if access is Access.WRITE else "rw"
+    new = access is Access.WRITE and not options.path().exists()
     raw = sqlite3.connect(
         IN_MEMORY if options.location() == IN_MEMORY else f"{options.path().as_uri()}?mode={mode}",
         **{"timeout": options.lock_timeout, **options.driver_options},
@@ -61,7 +64,22 @@ def connect(options: FileOptions, access: Access) -> Session:
         isolation_level=None,
         check_same_thread=False,
     )
-    return SqliteSession(Link(raw, (sqlite3.Error,), raw.close), options, access)
+
+    def close() -> None:
+        if new:
+            _remove_if_unused(raw, options.path())
+        raw.close()
+
+    return SqliteSession(Link(raw, (sqlite3.Error,), close), options, access)
+
+
+def _remove_if_unused(raw: sqlite3.Connection, path: Path) -> None:
+    """A write that commits nothing leaves no file. The lock shows that nobody else is using it."""
+    with suppress(sqlite3.Error, OSError):
+        raw.execute("pragma busy_timeout = 0")
+        raw.execute("begin immediate")
+        if not path.stat().st_size:
+            path.unlink()
 
 
 class SqliteSession(Session):
@@ -69,13 +87,15 @@ class SqliteSession(Session):
     replaces_in_place = True
     adds_key_later = False
     locks_file = True
-    ignores_case = True
+    ignores_case = caseless_columns = True
 
     def __init__(self, link: Link, options: SqlOptions, access: Access) -> None:
         super().__init__(link, options, access)
         self.most_values = link.raw.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
 
     def begin(self) -> None:
+        if self.link.raw.in_transaction:
+            raise SettingsError("The engine's connection is in a transaction. Commit it first.")
         if self.access is Access.WRITE:
             if self.link.native:
                 # Readers are locked out from the moment that changed pages outgrow the cache.
@@ -229,7 +249,9 @@ class SqliteSession(Session):
         columns = self.ask(f"select name, hidden from pragma_table_xinfo({MARK})", table.name)
         names = [name for name, hidden in columns if not hidden]
         position = [name for name, _ in columns].index(old.name)
-        body = self._redeclared(definition[0], position, native_type(old), self.type_sql(new))
+        body = redeclared(
+            self.syntax, definition[0], position, native_type(old), self.type_sql(new)
+        )
         copy = Table(None, f"{OWN_PREFIX}copy")
         self.run(f"create table {self.quoted(copy)} {body}")
         self.link.raw.create_function("transport_retyped", 1, sqlite_values.retyping(old, new))
@@ -246,22 +268,6 @@ class SqliteSession(Session):
         self.run("pragma legacy_alter_table = off")
         for (sql,) in attached:
             self.run(sql)
-
-    def _redeclared(self, definition: str, position: int, old: str, new: str) -> str:
-        """A CREATE TABLE from its opening bracket on, with another type for one column."""
-        name = rf"(?:{self.syntax.quoted})+|[^\s(),\"'`\[]+"
-        tokens = re.finditer(rf"(?P<comment>{self.syntax.comment})|{name}|[(),]", definition, re.S)
-        depth, column, start = 0, -1, 0
-        for token in (token for token in tokens if not token["comment"]):
-            if depth == 1 and column == position:
-                rest = definition[token.end() :].lstrip()
-                if rest.upper().startswith(old.upper()):
-                    return f"{definition[start : token.end()]} {new} {rest[len(old) :]}"
-                break
-            depth += (token[0] == "(") - (token[0] == ")")
-            if depth == 1 and token[0] in {"(", ","}:
-                start, column = token.start() if column < 0 else start, column + 1
-        raise DataError("The table's definition is too unusual to alter. Change the type by hand.")
 
     def insert(self, table: Table, data: pa.Table, schema: pa.Schema) -> None:
         for part in slices(data):

@@ -37,9 +37,11 @@ class DrillOptions(ServerOptions):
 
     def address(self) -> URL:
         url = super().address()
-        # The driver takes any text, even "False", for true.
         secure = {"use_ssl": "True"} if self.use_ssl else {}
         return url.set(port=url.port or 8047).update_query_dict(secure)
+
+    def driver_arguments(self) -> dict[str, Any]:
+        return {"verify_ssl": True, **self.driver_options}
 
 
 class BigQueryOptions(SqlOptions):
