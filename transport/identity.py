@@ -12,7 +12,7 @@ from transport.endpoint import Endpoint
 from transport.redaction import is_secret_name, secrets_in
 
 _USER = re.compile(r"(^|://)[^/\s]*@")
-_NARROWING_SETTINGS = ("schema", "records", "pipeline", "json")
+_NARROWING_SETTINGS = ("schema", "records", "pipeline", "json", "tap", "target")
 _PLACE_IN_CONFIG = re.compile(
     r"(^|_)(host|port|database|dbname|db|schema|url|uri|path|files?|folder|dir|bucket|account"
     r"|repository|project|dataset|domain|subdomain)$"
@@ -37,9 +37,9 @@ def store_identity(endpoint: Endpoint[Any]) -> str:
 
 def scan_identity(endpoint: Endpoint[ReadSettings], scan: Scan) -> str:
     """The store, and which of its rows the scan asks for."""
-    query = scan.query and [" ".join(scan.query.text.split()), scan.query.params]
+    query = scan.query and [" ".join(scan.query.text.split()), sorted(scan.query.params.items())]
     return digest(
-        [store_identity(endpoint), scan.stream, _public([query, scan.params, scan.filters])]
+        [store_identity(endpoint), scan.stream, query, _public([scan.params, scan.filters])]
     )
 
 

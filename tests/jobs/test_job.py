@@ -263,7 +263,7 @@ def test_delete_missing_removes_what_the_source_lacks(clinic, depot):
         ({}, {}, {"lookback": 1}, "needs a cursor"),
         ({"state": "s"}, {}, {}, "name="),
         ({}, {}, {"cusror": "at"}, "Did you mean 'cursor'"),
-        ({}, {}, {"state_key": "tiny"}, "16 random"),
+        ({}, {}, {"state_key": "tiny"}, "'state_key' is too weak"),
     ],
 )
 def test_settings_that_would_lose_rows_are_refused_at_once(

@@ -34,8 +34,6 @@ if TYPE_CHECKING:
 
 type Store = Mapping[str, Any] | Location
 
-_SHORTEST_STATE_KEY = 16
-
 
 class Job:
     """Made by `transport.get.etl`."""
@@ -245,8 +243,13 @@ def _check(job: JobSettings, source: Endpoint[ReadSettings]) -> None:
         raise SettingsError("A job keeps its bookmarks under its name=. Leave out 'state'.")
     if job.lookback is not None and not job.cursor:
         raise SettingsError("'lookback' needs a cursor.")
-    if job.state_key and len(job.state_key.get_secret_value()) < _SHORTEST_STATE_KEY:
-        raise SettingsError(f"'state_key' needs {_SHORTEST_STATE_KEY} random characters or more.")
+    if job.state_key is not None:
+        from transport.plugins.builtins.keys import Key
+
+        try:
+            Key(job.state_key)
+        except SettingsError as error:
+            raise SettingsError(str(error).replace("'key'", "'state_key'")) from None
     partial = {"cursor": job.cursor, "filters": call.filters, "limit": call.limit is not None}
     for name in filter(partial.get, partial) if job.delete_missing else ():
         raise SettingsError(

@@ -46,8 +46,10 @@ class Ledger:
 
     @property
     def keeps_rows(self) -> bool:
-        """False for a queue, a callback or an outside program, where no rows can be looked for."""
-        return self.endpoint.provider.source is not None and not self.endpoint.provider.resumes
+        """False for a queue, an API, a callback or a program, where no rows can be looked for."""
+        provider = self.endpoint.provider
+        readable = provider.source is not None and not provider.resumes
+        return self.sink.stores_state or (readable and provider.modes != ("append",))
 
     def holds_rows(self, table: str) -> bool:
         sink = self.sink

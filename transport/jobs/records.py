@@ -72,7 +72,7 @@ def _without_values(error: Exception) -> str:
         return type(error).__name__
     message, cause = str(error).partition("\n")[0], error.__cause__
     if cause is None:
-        return message
+        return message.partition(". ")[0] if isinstance(error, StoreError) else message
     theirs = type(cause).__name__
     if isinstance(cause, RedactedError):
         theirs = str(cause).partition(":")[0]

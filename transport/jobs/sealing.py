@@ -1,7 +1,6 @@
 """Encrypts the parts of a job's state that may hold values which a plugin hid."""
 
 import base64
-import hmac
 import secrets
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,7 +15,7 @@ _OWN_KEY = "state/sealing.key"
 
 
 def seal(content: Any, keys: Sequence[bytes]) -> str:
-    """Under the first of the job's keys or, if it has none, under one kept in the user's folder."""
+    """Under the first of the job's 32-byte keys or, if it has none, under the user's own."""
     return _cipher(keys[0] if keys else _own_key()).encrypt(encode(content)).decode()
 
 
@@ -36,13 +35,12 @@ def unseal(token: str, keys: Sequence[bytes]) -> Any:
 def _cipher(key: bytes) -> Fernet:
     from cryptography.fernet import Fernet
 
-    # No text starts with 0xFF, so no pseudonym made under the same key can equal this one.
-    return Fernet(base64.urlsafe_b64encode(hmac.digest(key, b"\xfftransport state", "sha256")))
+    return Fernet(base64.urlsafe_b64encode(key))
 
 
 def _own_key() -> bytes:
     folder = home.own()
     with folder.lock("sealing"):
         if not (folder.root / _OWN_KEY).exists():
-            folder.write(_OWN_KEY, secrets.token_hex(32).encode())
+            folder.write(_OWN_KEY, secrets.token_bytes(32))
         return (folder.root / _OWN_KEY).read_bytes()

@@ -152,8 +152,9 @@ class Standing:
         return [*self.shared.started(stream), *self.watched.pipeline.started(stream)]
 
     def _keys(self) -> list[bytes]:
-        given = self._job.state_key
-        keys = [given.get_secret_value().encode()] if given else []
+        from transport.plugins.builtins.keys import Key
+
+        keys = [Key(self._job.state_key).derived("bookmark")] if self._job.state_key else []
         return keys + [k for s in self._scans for k in watching.secret_keys(self._started(s))]
 
     def _boxed(self, content: dict[str, Any], clear: dict[str, Any] | None) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import SecretStr
 
 from transport.contract import Batch, Event
 from transport.engine.batches import gathered
@@ -68,7 +67,8 @@ class Watched:
                 raise SettingsError(
                     f"A plugin removed {old!r}, the key of {given.stream!r}. {advice}"
                 )
-            if not _among(result[new], given.data[old]):
+            vouched = any(p.keeps_distinct(new) for _, p in started if hasattr(p, "keeps_distinct"))
+            if not (vouched or _among(result[new], given.data[old])):
                 changed.append(old)
         if changed and not fingerprints(started):
             raise SettingsError(
@@ -113,9 +113,10 @@ def fingerprints(started: Started) -> list[str]:
 
 def secret_keys(started: Started) -> list[bytes]:
     """The `key` of each plugin that vouches for it with a fingerprint. Others may be columns."""
+    from transport.plugins.builtins.keys import Key
+
     given = [step.params.get("key") for step, plugin in started if _fingerprint(plugin)]
-    keys = [key.get_secret_value() if isinstance(key, SecretStr) else key for key in given]
-    return [k.encode() if isinstance(k, str) else k for k in keys if isinstance(k, str | bytes)]
+    return [Key(key).derived("bookmark") for key in given if key is not None]
 
 
 def unrepeatable(started: Started) -> dict[str, str]:
