@@ -68,8 +68,8 @@ class ReadSettings(Options):
     """A list of `(column, operator, value)`, all of which must hold."""
     limit: NonNegativeInt | None = None
     """The most rows to read."""
-    types: dict[str, Any] | None = None
-    """A type for each named column. A value that would change is an error."""
+    types: dict[str, Any] | Literal["text"] | None = None
+    """A type for each named column, or `"text"` for all. A value that would change is an error."""
     decimals: Literal["auto", "exact", "float"] = "auto"
     """Decimals in a frame: floats where no digit is lost, always decimals, or always floats."""
     state: str | None = None

@@ -74,13 +74,21 @@ class Reading:
         """The scan, narrowed to what these bookmarks lack as far as the source can tell."""
         scan = hinted(scan, cursor, bookmarks, lookback)
         # The source would compare in its own type, whose order may differ.
-        return replace(scan, since=None) if cursor in self._types else scan
+        return replace(scan, since=None) if self._all_text or cursor in self._types else scan
+
+    @property
+    def _provider_casts(self) -> bool:
+        return "types" in self.endpoint.provider.options.model_fields
+
+    @property
+    def _all_text(self) -> bool:
+        return self.endpoint.call.types == "text" and not self._provider_casts
 
     @property
     def _types(self) -> dict[str, Any]:
         """The `types` that the provider does not apply itself."""
-        provider_casts = "types" in self.endpoint.provider.options.model_fields
-        return {} if provider_casts else self.endpoint.call.types or {}
+        given = self.endpoint.call.types
+        return given if isinstance(given, dict) and not self._provider_casts else {}
 
     def events(self, scans: list[Scan], state: StateDocument | None) -> Generator[Event]:
         """The source's rows, selected, filtered, limited and typed, but before the plugins."""
@@ -92,6 +100,8 @@ class Reading:
             for event in events:
                 if isinstance(event, Checkpoint):
                     checkpoint = event.state
+                if isinstance(event, Batch) and self._all_text:
+                    types = dict.fromkeys(event.data.column_names, parse_type("text"))
                 if not (types and isinstance(event, Batch)):
                     yield event
                     continue

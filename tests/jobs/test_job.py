@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import transport
-from tests.support.stores import SqliteFile
+from tests.support.sqlite_files import SqliteFile
 from transport.get import etl
 from transport.jobs import ledger, records, saved_state
 

@@ -4,7 +4,7 @@ import pytest
 
 import transport
 from tests.support.singer import catalog_entry, record, schema, state
-from tests.support.stores import SqliteFile
+from tests.support.sqlite_files import SqliteFile
 from transport.get import etl
 
 # Sends the rows of a file from its bookmark on, the boundary included, as real taps do.

@@ -87,7 +87,8 @@ def run(given: Any, path: str, secret: str | None, **flags: Any) -> Results:
         results = runner.run_text(given["cell"], **flags)
     else:
         results = runner.run_text(sys.stdin.read(), "standard input", **flags)
-    for name, error in results.errors.items():
+    # A magic, which gives an object, raises the errors itself.
+    for name, error in () if given else results.errors.items():
         click.echo(f"error: {name}: {error}", err=True)
     return results
 
