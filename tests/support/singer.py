@@ -1,12 +1,21 @@
 """A scripted Singer tap and target, and the shared message streams."""
 
+import io
 import json
+import os
+import subprocess
 import sys
+import tempfile
 import textwrap
+import time
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+import transport
+from tests.support.processes import BIN
 
 CASES = Path(__file__).parents[1] / "singer_cases"
 
@@ -116,3 +125,65 @@ def scripted_target(tmp_path_factory):
         return Scripted(folder)
 
     return make
+
+
+@pytest.fixture
+def singer_program(tmp_path):
+    """Runs `tap-transport` or `target-transport`. Each dict among the words becomes a file."""
+
+    def run(role, *words, feed=b"", env=None, succeeds=True):
+        command = [BIN / f"{role}-transport", *as_files(tmp_path, words)]
+        environment = {**os.environ, **(env or {})}
+        done = subprocess.run(
+            command, input=feed, capture_output=True, cwd=tmp_path, env=environment, check=False
+        )
+        assert (done.returncode == 0) == succeeds, done.stderr.decode()
+        return done
+
+    return run
+
+
+def as_files(folder, words):
+    for word in words:
+        if isinstance(word, dict):
+            path = folder / f"{uuid.uuid4().hex}.json"
+            path.write_text(json.dumps(word, default=str))
+        yield str(path if isinstance(word, dict) else word)
+
+
+def printed(done):
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def load_messages(source, **settings):
+    """What `target-transport` does with a file of messages, in this process. Gives its states."""
+    from transport.errors import Boundary
+    from transport.singer_programs.loading import load
+    from transport.singer_programs.settings import TargetSettings
+
+    own = {
+        name: settings.pop(name) for name in list(settings) if name in TargetSettings.model_fields
+    }
+    with (
+        tempfile.TemporaryFile() as file,
+        transport.get.writer(**settings) as writer,
+        Boundary("load"),
+    ):
+        file.write(source.read_bytes() if isinstance(source, Path) else source)
+        file.seek(0)
+        load(writer, TargetSettings(**own), file.fileno(), output := io.BytesIO())
+    return [json.loads(line) for line in output.getvalue().splitlines()]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except FileNotFoundError, ProcessLookupError:
+        return False
+
+
+def eventually(holds):
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

@@ -81,14 +81,14 @@ def outline(reading: Reading, scan: Scan, settings: TapSettings) -> tuple[pa.Sch
     return schema, replace(stream, key=key if set(key) <= set(schema.names) else ())
 
 
-def replication_key(stream: str, settings: TapSettings) -> str | None:
+def replication_key(reading: Reading, stream: str, settings: TapSettings) -> str | None:
     given = (settings.replication or {}).get(stream, Replication())
-    return None if given.method == "FULL_TABLE" else given.key or settings.cursor
+    return None if given.method == "FULL_TABLE" else given.key or reading.endpoint.call.cursor
 
 
 def _entry(reading: Reading, scan: Scan, settings: TapSettings) -> Document:
     schema, stream = outline(reading, scan, settings)
-    cursor = replication_key(scan.stream, settings)
+    cursor = replication_key(reading, scan.stream, settings)
     about = {
         "inclusion": "available",
         "selected": True,

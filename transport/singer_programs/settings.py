@@ -62,8 +62,6 @@ class _Flattening(Options):
 class TapSettings(_Flattening):
     key: Names | None = None
     """The columns that identify a row after plugins, in place of the source's own key."""
-    cursor: str | None = None
-    """The replication key of every stream for which the catalog names none."""
     replication: dict[str, Replication] | None = None
     """A `method` and a `key` for each named stream, where the catalog names none."""
 

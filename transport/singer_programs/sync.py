@@ -53,7 +53,7 @@ class Sync:
 
     def _choose(self, scan: Scan, entry: Entry | None) -> _Chosen:
         reading, key = self._reading, self._settings.key
-        cursor = replication_key(scan.stream, self._settings)
+        cursor = replication_key(reading, scan.stream, self._settings)
         if entry is None:
             if key is None and reading.endpoint.provider.runs_sql and not scan.query:
                 key = reading.source.describe(scan.stream).key

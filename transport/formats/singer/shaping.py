@@ -1,5 +1,6 @@
 """Drops deselected fields from a stream's rows, and flattens its objects."""
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -9,12 +10,13 @@ from transport.formats.flattening import SEPARATOR, flatten
 from transport.formats.singer.columns import empty_table, in_layout
 from transport.formats.singer.schema import Layout, Schema, properties_of, type_of
 from transport.values.json_values import json_column, python_values
-from transport.values.kinds import kind
+from transport.values.kinds import JSON, kind
 
 type FieldPath = tuple[str, ...]
 
 # A schema that refers to itself twice doubles its columns with every level.
 _MOST_DECLARED_COLUMNS = 10_000
+_JOINS = re.compile(f"(?={SEPARATOR})")
 
 
 def pruned(table: pa.Table, dropped: Collection[FieldPath]) -> pa.Table:
@@ -67,12 +69,19 @@ def flattened(table: pa.Table, layout: Layout, levels: int) -> pa.Table:
     if not len(table):
         return empty_table(layout)
     flat = flatten(table, levels)
-    opened = [
+    columns = dict(zip(flat.column_names, flat.columns, strict=True))
+    parents = {
+        name[: found.start()] for name in (*columns, *layout) for found in _JOINS.finditer(name)
+    }
+    # An object that was opened leaves a column of its own only for values that are no objects.
+    hollow = {
         name
-        for name in flat.column_names
-        if name not in layout and any(other.startswith(name + SEPARATOR) for other in layout)
-    ]
-    empty = [name for name in opened if all(v in (None, {}) for v in python_values(flat[name]))]
-    blanks = {name: pa.nulls(len(table)) for name in layout if name not in flat.column_names}
-    kept = {name: flat[name] for name in flat.column_names if name not in empty}
-    return in_layout(pa.table(kept | blanks), layout)
+        for name in parents & {*columns, *layout}
+        if kind(layout.get(name, JSON)) in {"json", "null"}
+        if name not in columns or all(v in (None, {}) for v in python_values(columns[name]))
+    }
+    kept = {name: pa.nulls(len(table)) for name in layout} | columns
+    return in_layout(
+        pa.table({name: column for name, column in kept.items() if name not in hollow}),
+        {name: declared for name, declared in layout.items() if name not in hollow},
+    )

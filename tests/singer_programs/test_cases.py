@@ -1,4 +1,4 @@
-"""Streams as real taps send them, read into frames."""
+"""Streams as real taps send them, read into frames and loaded into databases."""
 
 from decimal import Decimal
 
@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 import transport
-from tests.support.singer import CASES
+from tests.support.singer import CASES, load_messages
+from transport.values.json_values import python_values
 
 LONG = "x" * 63
 ROWS = {
@@ -45,3 +46,39 @@ def test_a_case_gives_its_rows(case, scripted_tap):
     tap = scripted_tap((CASES / f"{case}.jsonl").read_bytes())
     frame = transport.get.reader(tap=tap.command).read()
     assert frame.astype(object).where(frame.notna(), None).to_dict("records") == ROWS[case]
+
+
+IN_A_TABLE = ROWS | {
+    "activate_version": [{"id": 2, "_sdc_table_version": 2}],
+    "dup_keys": [{"id": 1, "v": "new"}],
+    "schema_change": [{"id": 1, "v": "1", "w": None}, {"id": 2, "v": "x", "w": "y"}],
+}
+REFUSED = {
+    ("sqlite", "case_collision"): "Name|name",
+    ("postgresql", "long_names"): "63",
+    ("postgresql", "nul"): "'v'.*NUL",
+}
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path):
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgresql")
+    return {"provider": "sqlite", "database": str(tmp_path / "loaded.db")}
+
+
+@pytest.mark.parametrize("case", ROWS)
+def test_a_case_is_loaded_or_refused_by_name(case, database):
+    path = CASES / f"{case}.jsonl"
+    if refusal := REFUSED.get((database["provider"], case)):
+        with pytest.raises(transport.TransportError, match=refusal):
+            load_messages(path, **database)
+        return
+    states = load_messages(path, **database)
+    assert states == ([{"n": 1}] if b'"STATE"' in path.read_bytes() else [])
+    stored = transport.get.reader(**database).arrow().sort_by("id")
+    columns = [python_values(column) for column in stored.columns]
+    rows = [dict(zip(stored.column_names, row, strict=True)) for row in zip(*columns, strict=True)]
+    # SQLite keeps each value in its own type, where PostgreSQL needs a column of text.
+    mixed = (database["provider"], case) == ("sqlite", "schema_change")
+    assert rows == (ROWS if mixed else IN_A_TABLE)[case]
