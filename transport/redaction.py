@@ -21,7 +21,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)([^\s/]+)(@)")
-_QUERY_VALUE = re.compile(r"([?&][\w.%\[\]$-]+=)([^&\s'\"<>]+)")
+_QUERY_VALUE = re.compile(r"([?&][^\s=&?\"<>]+=)((?:[^&\s'\"<>]|'(?=[\w%]))+)")
 
 _spellings: set[str] = set()
 
