@@ -8,7 +8,7 @@ import pytest
 from transport.jobs.runner import run_path
 
 from tests.support.connectors import installed
-from tests.support.databases import mariadb_connection, postgresql_connection
+from tests.support.databases import HOST, mariadb_connection, mariadb_server, postgresql_connection
 from tests.support.pipelinewise import db_conn, register, table
 from tests.support.processes import run_transport
 from tests.support.singer import catalog_entry, record, schema, state
@@ -237,3 +237,26 @@ def test_wises_own_tap_feeds_a_real_target(project, sql, tmp_path):
     rows = map(json.loads, (tmp_path / "public-patients.jsonl").read_text().splitlines())
     names = [row["Name"] for row in rows]
     assert (names[0], names[-1], names.count(digest("Ana"))) == (digest("Ana"), digest("Cy"), 1)
+
+
+@pytest.mark.slow
+def test_wises_own_tap_follows_a_real_binary_log(project, sql):
+    tap = installed("pipelinewise-tap-mysql==1.6.0", python="3.11") / "tap-mysql"
+    register("tap-mysql", [tap], "pipelinewise-tap-mysql")
+    logging = ("--log-bin=log", "--binlog-format=ROW", "--server-id=1")
+    with mariadb_server(*logging) as port, mariadb_connection(port) as source:
+        source.query("create database ehr")
+        source.query("create table ehr.visits (ID int primary key, Name varchar(20))")
+        source.query("insert into ehr.visits values (1, 'Ana'), (2, 'Bo'), (3, 'Cy')")
+        folder = project(
+            {"table_name": "visits", "transformations": HASH_NAME},
+            type="tap-mysql",
+            db_conn={"host": HOST, "port": port, "user": "root", "password": "", "dbname": "ehr"},
+            schema={"source_schema": "ehr"},
+        )
+        assert run(folder)["ehr"].rows_read == 3
+        source.query("delete from ehr.visits where ID = 1")
+        source.query("update ehr.visits set Name = 'Di' where ID = 2")
+        assert run(folder)["ehr"].rows_read == 2
+    stored = sql("select id, name from repl.visits order by id")
+    assert stored == [(2, digest("Di")), (3, digest("Cy"))]

@@ -161,6 +161,15 @@ def test_a_date_needs_a_subject():
     assert result([None, DAY], SHIFT, who=[None, 1])[0] is None
 
 
+@pytest.mark.parametrize("unit", ["s", "us", "ns"])
+def test_missing_times_stay_missing_whichever_way_they_would_move(unit):
+    times = pd.to_datetime(["2024-03-01 01:02:03", *[None] * 20]).as_unit(unit)
+    frame = pd.DataFrame({"v": times, "who": range(123, 144)})
+    shifted = pipeline_of(SHIFT).on_frame(frame, "t").v
+    assert shifted[0] == pd.Timestamp(f"{PINNED_DAY} 01:02:03")
+    assert shifted[1:].isna().all()
+
+
 def test_listed_placeholders_stay():
     plugin = {**SHIFT, "unshifted": ["9999-12-31"]}
     assert result([dt.date.max, DAY], plugin, who=[1, 123]) == [dt.date.max, PINNED_DAY]

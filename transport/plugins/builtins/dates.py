@@ -124,7 +124,9 @@ def _days(moments: Column) -> Column:
 def _moved(moments: Column, days: Column, offsets: Column) -> Column:
     if pa.types.is_timestamp(moments.type):
         seconds = pc.multiply(offsets, _SECONDS_IN_A_DAY).cast(pa.duration("s"))
-        return pc.add_checked(moments, seconds)
+        # Arrow checks for overflow under nulls too, where pandas leaves the lowest integer.
+        filled = moments.fill_null(pa.scalar(0, moments.type))
+        return pc.if_else(moments.is_valid(), pc.add_checked(filled, seconds), None)
     moved = pc.add(days.cast(pa.int32()), offsets.cast(pa.int32())).cast(pa.date32())
     if kind(moments.type) == "date":
         return moved
