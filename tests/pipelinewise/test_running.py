@@ -5,13 +5,13 @@ from decimal import Decimal
 from hashlib import sha256
 
 import pytest
-from transport.jobs.runner import run_path
 
 from tests.support.connectors import installed
 from tests.support.databases import HOST, mariadb_connection, mariadb_server, postgresql_connection
 from tests.support.pipelinewise import db_conn, register, table
 from tests.support.processes import run_transport
 from tests.support.singer import catalog_entry, record, schema, state
+from transport.jobs.runner import run_path
 
 HASH_NAME = [{"column": "Name", "type": "HASH"}]
 
@@ -260,3 +260,20 @@ def test_wises_own_tap_follows_a_real_binary_log(project, sql):
         assert run(folder)["ehr"].rows_read == 2
     stored = sql("select id, name from repl.visits order by id")
     assert stored == [(2, digest("Di")), (3, digest("Cy"))]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("patients")
+def test_a_tap_without_a_profile_replaces_its_table(project, sql, postgresql):
+    tap = installed("meltanolabs-tap-postgres==0.10.0") / "tap-postgres"
+    register("tap-records", [tap], "meltanolabs-tap-postgres")
+    own = {"database": postgresql["database"], "filter_schemas": ["public"]}
+    folder = project(
+        table("patients", transformations=HASH_NAME),
+        type="tap-records",
+        db_conn=db_conn(postgresql) | own,
+    )
+    assert run(folder)["ehr"].rows_written == 2
+    sql("delete from patients where id = 2")
+    run(folder)
+    assert sql("select id, name from repl.patients") == [(1, digest("Ana"))]
