@@ -49,6 +49,6 @@ def test_changes_follow_rows_through_a_filter():
     assert changes.lines() == [
         "added column y",
         "dropped column x",
-        "name: 1 value(s) changed",
+        "name: 1 value changed",
         "3 rows became 2",
     ]

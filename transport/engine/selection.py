@@ -1,27 +1,30 @@
 """Turns patterns such as `orders`, `users.*` and `!users.ssn` into scans."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from transport.catalog import Stream
 from transport.contract import Scan, Source
 from transport.errors import NotFoundError, suggestion
 
 
 def select(source: Source, patterns: Sequence[str], template: Scan) -> list[Scan]:
     """A scan, like the template, for each selected stream. Exclusions alone start from all."""
-    names = source.names()
+    names = dict.fromkeys(source.names())
+    describe = functools.cache(source.describe)
     wanted: dict[str, list[str] | None] = {}
     excluded: dict[str, list[str]] = {}
     included = [pattern for pattern in patterns if not pattern.startswith("!")]
     if not included:
         wanted = dict.fromkeys(names)
     for pattern in included:
-        for stream, columns in _matches(source, names, pattern).items():
+        for stream, columns in _matches(describe, names, pattern).items():
             so_far = wanted.get(stream, [])
             wanted[stream] = None if columns is None or so_far is None else so_far + columns
     for pattern in (pattern[1:] for pattern in patterns if pattern.startswith("!")):
-        for stream, columns in _matches(source, names, pattern).items():
+        for stream, columns in _matches(describe, names, pattern).items():
             if columns is None:
                 wanted.pop(stream, None)
             else:
@@ -37,7 +40,9 @@ def select(source: Source, patterns: Sequence[str], template: Scan) -> list[Scan
     ]
 
 
-def _matches(source: Source, names: list[str], pattern: str) -> dict[str, list[str] | None]:
+def _matches(
+    describe: Callable[[str], Stream], names: Collection[str], pattern: str
+) -> dict[str, list[str] | None]:
     """The streams that a pattern names, each with its columns, or None for the whole stream."""
     found: dict[str, list[str] | None] = dict.fromkeys(_named(names, pattern))
     if found:
@@ -48,7 +53,7 @@ def _matches(source: Source, names: list[str], pattern: str) -> dict[str, list[s
             if pattern[dot + 1 :] == "*":
                 found[stream] = None
                 continue
-            columns = [column.name for column in source.describe(stream).columns]
+            columns = [column.name for column in describe(stream).columns]
             known += [f"{stream}.{column}" for column in columns]
             if chosen := _named(columns, pattern[dot + 1 :]):
                 found[stream] = chosen
@@ -57,7 +62,7 @@ def _matches(source: Source, names: list[str], pattern: str) -> dict[str, list[s
     return found
 
 
-def _named(names: Iterable[str], pattern: str) -> list[str]:
+def _named(names: Collection[str], pattern: str) -> list[str]:
     if pattern in names:
         return [pattern]
     return [name for name in names if fnmatchcase(name, pattern)]

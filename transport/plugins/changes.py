@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from transport.markup import counted
+
 
 @dataclass(frozen=True)
 class Changes:
@@ -24,7 +26,9 @@ class Changes:
         lines = [f"added column {name}" for name in self.added]
         lines += [f"dropped column {name}" for name in self.dropped]
         lines += [f"{name}: {old} became {new}" for name, (old, new) in self.retyped.items()]
-        lines += [f"{name}: {n:,} value(s) changed" for name, n in self.cells.sum().items() if n]
+        lines += [
+            f"{name}: {counted(n, 'value')} changed" for name, n in self.cells.sum().items() if n
+        ]
         if self.rows_before != self.rows_after:
             lines.append(f"{self.rows_before:,} rows became {self.rows_after:,}")
         return lines or ["nothing changed"]

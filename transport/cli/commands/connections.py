@@ -53,6 +53,7 @@ def connection_list() -> pd.DataFrame:
 def connection_test(label: str) -> Message:
     """Connect with a saved connection, and change nothing."""
     from transport.errors import Boundary
+    from transport.markup import counted
 
     with transport.get.reader(label=label) as reader, Boundary(f"reach {reader.endpoint}"):
         source = reader.start().source
@@ -60,7 +61,7 @@ def connection_test(label: str) -> Message:
         # A file or an address names its one stream without being opened.
         if len(names) == 1:
             source.describe(names[0])
-    return Message(f"{label} works, and has {len(names):,} table(s).")
+    return Message(f"{label} works, and has {counted(len(names), 'table')}.")
 
 
 @click.command("connection-remove")
