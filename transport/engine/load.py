@@ -20,7 +20,7 @@ from transport.engine.keys import last_of_each_key, require_key
 from transport.engine.rules import Rules
 from transport.engine.scan import require_columns
 from transport.engine.schema_plan import SchemaPlanner
-from transport.errors import DataError, SettingsError
+from transport.errors import SettingsError
 from transport.values.casting import cast_exact
 
 VERSION_COLUMN = "_sdc_table_version"
@@ -116,13 +116,9 @@ class _StreamLoad:
         self._rows_seen = 0
         self._has_unversioned_rows = False
         self._columns_seen: dict[str, None] = {}
-        try:
-            self._stored = sink.describe(rules.stream)
-        except DataError:
-            if rules.mode != "replace":
-                raise
-            # What is stored is damaged, which is no reason not to replace it.
-            self._stored = pa.schema([])
+        # What a replace throws away is not looked at: it may be large, remote or damaged.
+        discarded = rules.mode == "replace" and not sink.replace_keeps_table
+        self._stored = None if discarded else sink.describe(rules.stream)
         self._refuse_existing()
         self._planner = SchemaPlanner(sink, rules, self._stored, notes)
 
@@ -171,8 +167,8 @@ class _StreamLoad:
         stream = self.rules.stream
         if self._columns_seen:
             require_columns(self.rules.types, self._columns_seen, "The data")
-        elif self._stored is not None or self._sink.schemaless:
-            self._planner.fit((self._stored or pa.schema([])).empty_table(), 0)
+        elif (stored := self._sink.describe(stream)) is not None or self._sink.schemaless:
+            self._planner.fit((stored or pa.schema([])).empty_table(), 0)
         else:
             self._notes.add(f"There were no rows and no columns, so {stream!r} was not created.")
         if active is not None and self._planner.prepared and not self._has_unversioned_rows:
