@@ -237,3 +237,10 @@ def test_several_sheets_are_written_together_and_none_is_dropped(path):
 def test_an_append_that_would_lose_part_of_a_sheet_is_refused(path, rows, loss):
     with pytest.raises(transport.SettingsError, match=loss):
         transport.get.writer(saved(path, rows)).write({"id": 2, "n": 3}, if_exists="append")
+
+
+def test_dates_stored_as_text_are_noted_and_can_be_converted(path):
+    reader = transport.get.reader(saved(path, [["day"], ["31.01.2024"]]))
+    assert reader.read()["day"].tolist() == ["31.01.2024"]
+    assert "types={'day': 'date'}" in reader.notes[0]
+    assert read(path, types={"day": "date"}) == {"day": [dt.date(2024, 1, 31)]}

@@ -24,6 +24,7 @@ MAX_EXPANSION = 200
 FREE_BYTES = 100 * 2**20
 
 _ENCRYPTED = 0x1
+_TEXT_FORMATS = {"csv", "tsv", "psv", "json", "jsonl"}
 _PROSE = {"readme", "license", "licence", "changelog", "notice"}
 
 
@@ -32,15 +33,23 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "_", "~$"))
 
 
+def is_prose(path: str) -> bool:
+    """Whether this is a README or the like."""
+    name = PurePosixPath(path.lower())
+    return name.stem in _PROSE and name.suffix in {"", ".txt"}
+
+
 def holding_data(paths: Iterable[str], options: FormatOptions) -> list[str]:
-    """Those with a format's extension. `format=` picks that format's, or else takes them all."""
-    paths = [path for path in paths if documents.stem(path).lower() not in _PROSE]
+    """Those with a format's extension. `format=` picks its own, or else those that may be it."""
+    paths = [path for path in paths if not is_prose(path)]
     if not options.format:
         return [path for path in paths if documents.format_named_by(path)]
     wanted = documents.format_of("", options).name
     named = {path: documents.format_named_by(path) for path in paths}
     unnamed = [path for path in paths if named[path] is None]
-    return [path for path in paths if named[path] == wanted] or unnamed or paths
+    # An extension such as .txt or .json says little about which text format a file has.
+    vague = [path for path in paths if {named[path], wanted} <= _TEXT_FORMATS]
+    return [path for path in paths if named[path] == wanted] or vague or unnamed
 
 
 def distinct_names(short: Mapping[str, str]) -> dict[str, str]:

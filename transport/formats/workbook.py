@@ -34,7 +34,7 @@ from transport.formats.workbook_survey import (
     surveyed,
 )
 from transport.formats.workbook_types import Written, as_written
-from transport.values.kinds import Column, kind, parse_type
+from transport.values.kinds import MOMENTS, NUMBERS, Column, kind, parse_type
 
 type Row = Sequence[Any]
 
@@ -249,7 +249,7 @@ class _Sheet:
             self._errors += [f"{grid.cell_name(r, index)} ({c.value})" for r, c in failed.items()]
             cells = [None if row in failed else cell for row, cell in enumerate(cells)]
             classes = columns.classes_of(cells)
-        given = "text" if options.types == "text" else dict(options.types or {}).get(name)  # type: ignore[arg-type]
+        given = "text" if options.types == "text" else dict(options.types or {}).get(name)
         if given is not None and kind(parse_type(given)) == "text":
             return columns.as_text(cells)
         stored = self._written.types.get(name) if self._written else None
@@ -260,6 +260,8 @@ class _Sheet:
             cells = [None if type(c) is str and (c in nulls or not c.strip()) else c for c in cells]
             classes = columns.classes_of(cells)
         if (column := columns.uniform(cells, classes)) is not None:
+            if classes == {str} and given is None:
+                self._note_if_disguised(name, column)
             return column
         if given is not None:
             return columns.as_text(cells)
@@ -273,6 +275,15 @@ class _Sheet:
             f"{grid.cell_name(row, index)}. All were kept. null_values= or types= settles it."
         )
         return column
+
+    def _note_if_disguised(self, name: str, text: Column) -> None:
+        sample = pa.table({name: text[:_ROWS_TO_FIND_HEADER]})
+        seeming = kind(typed_table(sample, FormatOptions(), QuietNotes())[name].type)
+        if seeming in {*NUMBERS, *MOMENTS} and not self._options.date_format:
+            self._notes.add(
+                f"{self._place}: column {name!r} stays text, because its cells are stored as text. "
+                f"types={{{name!r}: {seeming!r}}} converts it."
+            )
 
     def _warn_of_missing_values(self, survey: Survey) -> None:
         if self._errors:

@@ -165,3 +165,22 @@ def test_wrong_partition_columns(tmp_path, by, cause):
 def test_the_source_column_cannot_hide_another(tmp_path):
     with pytest.raises(transport.SettingsError, match="source_column="):
         rows(made(tmp_path, {"a.csv": "id\n1\n"}), source_column="id")
+
+
+def test_another_format_never_lands_in_or_doubles_existing_files(tmp_path):
+    transport.get.writer(f"{tmp_path}/parts/").write({"id": 1})
+    writer = transport.get.writer(tmp_path / "parts", format="csv")
+    with pytest.raises(transport.DataError, match="holds parquet"):
+        writer.write({"id": 2}, if_exists="append")
+    writer.write({"id": 3}, if_exists="replace")
+    assert rows(tmp_path / "parts") == {"id": [3]}
+    transport.get.writer(tmp_path).write({"id": 4}, table="t", if_exists="replace")
+    transport.get.writer(tmp_path, format="jsonl").write({"id": 5}, table="t", if_exists="replace")
+    assert rows(tmp_path, table="t.jsonl") == {"id": [5]}
+    assert rows(tmp_path, table="t.csv") == {"id": [4]}
+
+
+@pytest.mark.parametrize("name", ["part-1", "license", "_sdc", "a=b", "50%25", "data_1"])
+def test_any_stream_name_comes_back(tmp_path, name):
+    transport.get.writer(tmp_path).write({"id": 1}, table=name)
+    assert list(transport.get.reader(tmp_path).read_all()) == [name]

@@ -75,3 +75,8 @@ def test_a_failed_cast_shows_no_value(visits):
     with pytest.raises(transport.DataError, match="Conversion") as caught:
         visits.read(sql="select zip::date from visits_2024")
     assert "00501" not in str(caught.value)
+
+
+def test_a_pivot_is_a_query(visits):
+    frame = visits.read(sql="pivot (select zip from visits_2024) on zip using count(*)")
+    assert frame.to_dict("list") == {"00501": [1], "7": [1]}

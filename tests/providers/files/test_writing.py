@@ -267,3 +267,24 @@ def test_categories_keep_their_order_and_may_grow(tmp_path, name):
     frames = [pd.DataFrame({"site": pd.Categorical([site])}) for site in "ba"]
     write(path, iter(frames), if_exists="replace")
     assert rows(path) == {"site": ["b", "a"]}
+
+
+def test_what_a_crashed_writer_staged_is_removed(tmp_path):
+    (tmp_path / ".t[1].parquet.0123456789ab.staged").write_text("rows")
+    write(tmp_path / "t[1].parquet", {"id": 1})
+    assert [path.name for path in tmp_path.iterdir()] == ["t[1].parquet"]
+
+
+@pytest.mark.parametrize(("name", "content"), [("t.json", "[]"), ("t.csv", ""), ("t.parquet", "")])
+def test_a_file_with_no_columns_takes_any(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    write(tmp_path / name, {"id": 1}, if_exists="append")
+    assert rows(tmp_path / name) == {"id": [1]}
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+def test_a_writer_with_no_header_goes_on_matching_by_name(tmp_path, name):
+    writer = transport.get.writer(tmp_path / name, header=False)
+    writer.write({"a": 1, "b": 2})
+    writer.write({"b": 4, "a": 3})
+    assert rows(tmp_path / name, header=["a", "b"]) == {"a": [1, 3], "b": [2, 4]}

@@ -96,13 +96,14 @@ class Disk(Storage):
                 with suppress(OSError):
                     name.unlink()
 
-    def sweep(self, path: str) -> None:
-        hidden = Path(beside(path, "."))
-        for name in os.listdir(hidden.parent):  # noqa: PTH208
-            token = name.removeprefix(hidden.name).removesuffix(STAGED_SUFFIX)
-            if name == f"{hidden.name}{token}{STAGED_SUFFIX}" and token.isalnum():
-                with suppress(OSError):
-                    hidden.with_name(name).unlink()
+    def sweep(self, folder: str, pattern: str) -> None:
+        for leftover in Path(folder).glob(pattern + STAGED_SUFFIX):
+            with suppress(OSError):
+                leftover.unlink()
+
+    def version(self, path: str) -> object:
+        found = Path(path).stat()
+        return found.st_ino, found.st_size, found.st_mtime_ns
 
     def resolved(self, path: str) -> str:
         return Path(path).resolve().as_posix()

@@ -13,7 +13,7 @@ import pyarrow as pa
 from transport.contract import Scan
 from transport.errors import DataError, NotFoundError, SettingsError, suggestion
 from transport.formats import documents
-from transport.formats.base import Encoder
+from transport.formats.base import Encoder, FormatOptions
 from transport.formats.quiet_notes import QuietNotes
 from transport.providers.files import dataset, listing, partitions, publishing
 from transport.providers.files.listing import Part
@@ -41,11 +41,16 @@ class FolderTarget(Target):
         self._verbatim = verbatim(options, self._format)
 
     def _parts(self) -> list[Part]:
-        return listing.with_data(listing.files_in(self._storage, self.folder), self._options)
+        return listing.with_data(listing.files_in(self._storage, self.folder), FormatOptions())
 
     def describe(self, stream: str) -> pa.Schema | None:
         if not (parts := self._parts()):
             return None
+        if (found := documents.format_named_by(dataset.newest(parts).name)) != self._format.name:
+            raise DataError(
+                f"The folder holds {found} files, so {self._format.name} cannot be added. "
+                "Leave out format=, or give if_exists='replace'."
+            )
         schema = dataset.latest_schema(self._storage, parts, self._verbatim)
         return schema if self._format.typed else of_any_type(schema.names)
 
@@ -67,6 +72,8 @@ class FolderTarget(Target):
                 f"This write would remove files that are not numbered parts of one table, such as "
                 f"{others[0]!r}. Name one file with table=, or write to another folder."
             )
+        if anew:
+            self._storage.sweep(self.folder, "**/.part-*")
         stored: Iterable[pa.Table] = ()
         schema = staged.schema_with(None)
         if parts and anew and not staged.replaces:

@@ -13,7 +13,7 @@ from transport.formats.base import FormatOptions
 from transport.providers.files import publishing
 from transport.providers.files.storage import Storage
 
-_PART_NAME = re.compile(r"part[-_.]?\d+|data_\d+|[0-9a-f]{32}-\d+|\d+_\d+$")
+_PART_NAME = re.compile(r"part[-.]\d+[-.]|data_\d{1,3}\.parquet|[0-9a-f]{32}-\d+\.")
 _ESCAPED = re.compile(r'^[._~]|[%/\\:*?"<>|\x00-\x1f=]')
 
 
@@ -30,7 +30,8 @@ class Part:
     @property
     def is_numbered(self) -> bool:
         """Whether it has a name that programs give to the pieces of one table."""
-        return "=" in self.name.partition("/")[0] or bool(_PART_NAME.match(self.name))
+        top, is_inside, _ = self.name.partition("/")
+        return "=" in top if is_inside else bool(_PART_NAME.match(top))
 
 
 def is_glob(path: str) -> bool:
@@ -44,8 +45,9 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 
 
 def file_name_for(stream: str) -> str:
-    """A name that stays inside its folder and is not hidden. `unquote` gives the stream back."""
-    return _ESCAPED.sub(lambda found: f"%{ord(found[0]):02X}", stream)
+    """A name that stays inside its folder and is listed. `unquote` gives the stream back."""
+    name = _ESCAPED.sub(lambda found: f"%{ord(found[0]):02X}", stream)
+    return f"%{ord(name[0]):02X}{name[1:]}" if _PART_NAME.match(f"{name}.parquet") else name
 
 
 def files_in(storage: Storage, folder: str, pattern: tuple[str, ...] = ("**",)) -> list[Part]:

@@ -5,6 +5,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -34,7 +35,7 @@ def answer(
     with ExitStack() as stack:
         spill = stack.enter_context(tempfile.TemporaryDirectory())
         limits = {} if whole else {"memory_limit": _STREAMING_MEMORY}
-        settings = {**_SETTINGS, **limits, "temp_directory": spill}
+        settings: dict[str, Any] = {**_SETTINGS, **limits, "temp_directory": spill}
         connection = stack.enter_context(duckdb.connect(":memory:", config=settings))
         connection.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
         connection.execute("SET lock_configuration = true")
@@ -61,7 +62,8 @@ def _require_one_query(connection: duckdb.DuckDBPyConnection, text: str) -> None
     kinds = [statement.type for statement in connection.extract_statements(text)]
     # DuckDB expands a PIVOT into statements that make its types, and then a query.
     is_pivot = re.search(r"\bpivot\b", text, re.IGNORECASE) is not None
-    if kinds[-1:] != [duckdb.StatementType.SELECT] or (len(kinds) > 1 and not is_pivot):
+    allowed = {duckdb.StatementType.SELECT, *[duckdb.StatementType.MULTI] * is_pivot}
+    if len(kinds) != 1 or kinds[0] not in allowed:
         raise SettingsError("sql= on files takes one query. A reader cannot change data.")
 
 

@@ -122,18 +122,18 @@ class Remote(Storage):
     @contextmanager
     def writing(self, path: str) -> Iterator[None]:
         """There is no lock to take, so a file that changes meanwhile is not overwritten."""
-        self._versions[path] = self._version(path)
+        self._versions[path] = self.version(path)
         try:
             yield
         finally:
             del self._versions[path]
 
-    def _version(self, path: str) -> object:
+    def version(self, path: str) -> object:
         info = self._info(path)
         return info and [info.get(name) for name in _VERSION_FIELDS]
 
     def _require_unchanged(self, path: str) -> None:
-        if path in self._versions and self._version(path) != self._versions[path]:
+        if path in self._versions and self.version(path) != self._versions[path]:
             raise StoreError(
                 f"Another writer changed {path!r} during this write, which was dropped. Try again."
             )

@@ -9,7 +9,7 @@ import pyarrow as pa
 from transport.contract import ANY_TYPE, Batch, Plan, Sink, State
 from transport.errors import SettingsError
 from transport.formats import documents
-from transport.formats.base import Format
+from transport.formats.base import Format, FormatOptions
 from transport.formats.compression import uncompressed_name
 from transport.providers.files import listing
 from transport.providers.files.folder_target import FolderTarget
@@ -43,7 +43,12 @@ class _Destination:
         is_path = options.format or "/" in options.location()
         self._may_be_folder = entry is None and "." not in self._name and bool(is_path)
         found = listing.files_in(storage, self._path) if entry == "folder" else []
-        self._parts = listing.with_data(found, options)
+        wanted = options.format and documents.format_of("", options).name
+        self._parts = [
+            part
+            for part in listing.with_data(found, FormatOptions())
+            if not wanted or part.is_numbered or documents.format_named_by(part.name) == wanted
+        ]
         self._children = listing.children_of(self._path, self._parts)
         self._targets: dict[str, Target] = {}
         self._streams: dict[str, Target] = {}
@@ -151,6 +156,7 @@ def _require_writable(chosen: Format) -> None:
 class FileSink(Sink):
     def __init__(self, options: FolderOptions) -> None:
         self._options, self._storage = options, storage_for(options)
+        self._has_no_header = options.header is False
         self._found: _Destination | None = None
         self._staged: dict[str, Staged] = {}
         self._bytes_in_memory = 0
@@ -217,6 +223,9 @@ class FileSink(Sink):
                 publication.publish()
         for staged in self._staged.values():
             staged.close()
+            if self._has_no_header and len(self._staged) == 1:
+                # The file cannot say which column is which, so this writer remembers.
+                self._options = self._options.model_copy(update={"header": staged.schema.names})
         self._bytes_in_memory = 0
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from transport.catalog import Catalog, Stream
 from transport.contract import Batch, Event, Notes, Scan, Source, StateDocument
-from transport.errors import NotFoundError, suggestion
+from transport.errors import NotFoundError, SettingsError, suggestion
 from transport.formats import archive, documents
 from transport.formats.base import Document
 from transport.formats.compression import decompressed
@@ -119,7 +119,9 @@ class FileSource(Source):
         return self.contents().names
 
     def default_stream(self) -> str:
-        contents = self.contents()
+        return self._default_stream(self.contents())
+
+    def _default_stream(self, contents: Contents) -> str:
         part = contents.parts[0]
         if not contents.is_file or not documents.format_of(part.name, self._options).streams:
             return contents.name
@@ -156,13 +158,16 @@ class FileSource(Source):
     def _answer(self, contents: Contents, scan: Scan, notes: Notes) -> Generator[pa.Table]:
         from transport.providers.files.querying import answer
 
+        streams = {name: name for name in contents.names}
+        # A workbook's own name serves too, if there is no doubt about the sheet.
+        with suppress(SettingsError):
+            streams.setdefault(contents.name, self._default_stream(contents))
+
         def read(name: str) -> Generator[pa.Table]:
-            stream = self.default_stream() if name not in contents.names else name
-            return self.tables(contents, Scan(stream, whole=scan.whole), notes)
+            return self.tables(contents, Scan(streams[name], whole=scan.whole), notes)
 
         assert scan.query is not None
-        names = list(dict.fromkeys([*contents.names, contents.name]))
-        return answer(scan.query, names, read, whole=scan.whole)
+        return answer(scan.query, list(streams), read, whole=scan.whole)
 
     def close(self) -> None:
         self._storage.close()

@@ -1,5 +1,6 @@
 """Where bytes live, apart from their format."""
 
+import glob
 import posixpath
 import secrets
 from abc import ABC, abstractmethod
@@ -13,6 +14,7 @@ type Opener = Callable[[], BinaryIO]
 type Entry = Literal["file", "folder"]
 
 STAGED_SUFFIX = ".staged"
+_MARK_BYTES = 6
 
 
 class Storage(ABC):
@@ -28,6 +30,10 @@ class Storage(ABC):
     @abstractmethod
     def entry(self, path: str) -> Entry | None:
         """What is at a path, if anything."""
+
+    @abstractmethod
+    def version(self, path: str) -> object:
+        """Differs once the file has changed."""
 
     @abstractmethod
     def children(self, folder: str) -> dict[str, Entry]:
@@ -61,8 +67,12 @@ class Storage(ABC):
         """The file that a write to this path changes."""
         return path
 
-    def sweep(self, path: str) -> None:
-        """Remove what crashed writers staged for a file. The caller holds its lock."""
+    def sweep(self, folder: str, pattern: str) -> None:
+        """Remove what crashed writers staged under names like this. The caller holds their lock."""
+
+    def sweep_beside(self, path: str) -> None:
+        folder, hidden = posixpath.split(beside(path, "."))
+        self.sweep(folder, glob.escape(hidden) + "[0-9a-f]" * 2 * _MARK_BYTES)
 
     def close(self) -> None:
         """Release connections. The storage may be used again afterwards."""
@@ -86,4 +96,4 @@ def beside(path: str, suffix: str) -> str:
 
 
 def staging_name(path: str) -> str:
-    return beside(path, f".{secrets.token_hex(6)}{STAGED_SUFFIX}")
+    return beside(path, f".{secrets.token_hex(_MARK_BYTES)}{STAGED_SUFFIX}")

@@ -82,9 +82,13 @@ def stored_document(
         yield None
         return
     with storage.opened(path, in_ranges=chosen.name == "parquet") as opener:
-        with opener() as file:
-            is_empty = not file.seek(0, 2)
-        yield None if is_empty else Document(name, opener)
+        document = Document(name, opener)
+        yield document if _size(document) else None
+
+
+def _size(document: Document) -> int:
+    with document.open() as file:
+        return file.seek(0, 2)
 
 
 class FileTarget(Target):
@@ -94,6 +98,7 @@ class FileTarget(Target):
         self.folder = posixpath.dirname(self.lock)
         self._options, self._format = options, documents.format_of(path, options)
         self._verbatim = verbatim(options, self._format)
+        self._layout: tuple[object, Continuation | None] | None = None
 
     def _stored(self) -> AbstractContextManager[Document | None]:
         return stored_document(self._storage, self.lock, self._name, self._format)
@@ -105,7 +110,15 @@ class FileTarget(Target):
         with self._stored() as document:
             if document is None:
                 return None
-            return self._schema(document, documents.continuation(document, self._options))
+            schema = self._schema(document, self._continuation(document))
+            return schema if schema.names else None
+
+    def _continuation(self, document: Document) -> Continuation | None:
+        """Finding a file's layout is most of the cost of a small append, so it is done once."""
+        state = self._storage.version(self.lock), _size(document)
+        if self._layout is None or self._layout[0] != state:
+            self._layout = state, documents.continuation(document, self._options)
+        return self._layout[1]
 
     def _schema(self, document: Document, found: Continuation | None) -> pa.Schema:
         if found is not None:
@@ -126,7 +139,7 @@ class FileTarget(Target):
         with nullcontext() if staged.replaces else self._stored() as document:
             if document is not None:
                 require_whole_files(self._options)
-            found = document and documents.continuation(document, self._options)
+            found = document and self._continuation(document)
             if document and found and _can_continue(found, staged):
                 self._append(document, found, staged, publication)
             else:
@@ -152,7 +165,7 @@ class FileTarget(Target):
         staged: Staged,
         publication: Publication,
     ) -> None:
-        self._storage.sweep(self.lock)
+        self._storage.sweep_beside(self.lock)
         stored = self._tables(document) if document else iter(())
         first = next(stored, None)
         schema = staged.schema_with(None if first is None else first.schema)

@@ -9,14 +9,14 @@ from webdav4.client import Client, ResourceAlreadyExists, ResourceConflict
 from webdav4.fsspec import WebdavFileSystem
 
 
-class _QuotingClient(Client):
+class _QuotingClient(Client):  # type: ignore[misc]
     def join_url(self, path: str, add_trailing_slash: bool = False) -> Any:
         """webdav4 would take `%2F` in a name for a slash, and refuse `#` and `?`."""
         whole = posixpath.join(self.base_url.path, path.strip("/")).rstrip("/")
         return self.base_url.copy_with(path=quote(whole + "/" * add_trailing_slash) or "/")
 
 
-class Webdav(WebdavFileSystem):
+class Webdav(WebdavFileSystem):  # type: ignore[misc]
     def __init__(self, base_url: str, **arguments: Any) -> None:
         super().__init__(base_url, client=_QuotingClient(base_url, **arguments))
 

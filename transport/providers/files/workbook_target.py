@@ -68,7 +68,7 @@ class WorkbookTarget(Target):
 
     def stage(self, streams: Mapping[str, Staged], publication: Publication) -> None:
         sheets = {self._sheet(stream): staged for stream, staged in streams.items()}
-        self._storage.sweep(self.lock)
+        self._storage.sweep_beside(self.lock)
         with self._stored() as document:
             existing = _sheets_of(document)
             if dropped := [name for name in existing if name not in sheets]:
