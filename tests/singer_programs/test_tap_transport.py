@@ -68,7 +68,8 @@ def test_a_rerun_gives_late_ties_and_doubles_no_keyless_row(ehr):
     assert state["bookmarks"]["users"] == seen
     execute(
         ehr["database"],
-        "insert into log values (2), (3); insert into users values (3, '', '', '2024-01-02 11:00:00')",
+        "insert into log values (2), (3);"
+        "insert into users values (3, '', '', '2024-01-02 11:00:00')",
     )
     rows = of_type(synced(ehr, state=state, **own), "RECORD", "record")
     assert [row["n"] for row in rows if "n" in row] == [2, 3]

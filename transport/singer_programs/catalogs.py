@@ -1,18 +1,18 @@
 """Any reader's streams as a Singer catalog."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
-from transport.catalog import Stream
-from transport.contract import Batch, Scan, Source
+from transport.catalog import Catalog, Stream
+from transport.contract import Batch, Scan
 from transport.engine.batches import gathered
 from transport.errors import Boundary, SettingsError
 from transport.formats.flattening import flatten
-from transport.formats.singer.catalog import Document, entries_of
+from transport.formats.singer.catalog import Document, Entry
 from transport.formats.singer.schema import property_for
 from transport.options import validate
 from transport.providers.singer import Replication
@@ -23,6 +23,7 @@ from transport.singer_programs.settings import TapSettings
 from transport.values.kinds import JSON, parse_type
 
 _SAMPLE_ROWS = 1_000
+_FEW_STREAMS = 3
 
 
 def singer_catalog(
@@ -40,31 +41,45 @@ def singer_catalog(
         wanted = {scan.stream: scan for scan in scans}
         everything = reader.start(select=["*"]) if select else reader.start()
         documents = []
-        for scan in everything.scans(several=True):
+        for scan, stream in described(everything, everything.scans(several=True)):
             chosen = wanted.get(scan.stream)
-            document = _entry(everything, scan, own)
-            (entry,) = entries_of({"streams": [document]}, "The catalog").values()
-            dropped = _left_out(source, chosen) if chosen else set()
+            entry = Entry(scan.stream, _entry(everything, scan, stream, own))
+            dropped = _left_out(stream, chosen) if chosen else set()
             documents.append(entry.edited(selected=chosen is not None, dropped=dropped))
         return {"streams": documents}
 
 
-def _left_out(source: Source, scan: Scan) -> set[tuple[str, ...]]:
-    names = [column.name for column in source.describe(scan.stream).columns] if scan.columns else []
+def _left_out(stream: Stream, scan: Scan) -> set[tuple[str, ...]]:
+    names = [column.name for column in stream.columns] if scan.columns else []
     return {(name,) for name in (*scan.exclude, *set(names).difference(scan.columns or ()))}
 
 
 def discovered(reader: Reader, settings: TapSettings) -> Document:
     reading = reader.start()
-    return {"streams": [_entry(reading, scan, settings) for scan in reading.scans(several=True)]}
+    found = described(reading, reading.scans(several=True))
+    return {"streams": [_entry(reading, scan, stream, settings) for scan, stream in found]}
 
 
-def outline(reading: Reading, scan: Scan, settings: TapSettings) -> tuple[pa.Schema, Stream]:
+def described(reading: Reading, scans: Sequence[Scan]) -> Iterator[tuple[Scan, Stream]]:
+    """A database describes all its tables at once far faster than many of them one by one."""
+    source = reading.source
+    at_once = len(scans) > _FEW_STREAMS and 2 * len(scans) > len(source.names())
+    catalog = source.discover() if at_once else Catalog(())
+    for scan in scans:
+        name = scan.stream
+        if scan.query:
+            yield scan, Stream(name, ())
+        else:
+            yield scan, catalog[name] if name in catalog else source.describe(name)
+
+
+def outline(
+    reading: Reading, scan: Scan, stream: Stream, settings: TapSettings
+) -> tuple[pa.Schema, Stream]:
     """A stream's columns as they will be sent, and what else the source knows of it.
 
     Only rows can show what a query, a plugin or flattening gives, so then some are read.
     """
-    stream = Stream(scan.stream, ()) if scan.query else reading.source.describe(scan.stream)
     if scan.query or reading.pipeline or settings.levels or reading.endpoint.call.types:
         sample = replace(scan, limit=min(scan.limit or _SAMPLE_ROWS, _SAMPLE_ROWS))
         with closing(reading.events([sample], None)) as events:
@@ -86,8 +101,8 @@ def replication_key(reading: Reading, stream: str, settings: TapSettings) -> str
     return None if given.method == "FULL_TABLE" else given.key or reading.endpoint.call.cursor
 
 
-def _entry(reading: Reading, scan: Scan, settings: TapSettings) -> Document:
-    schema, stream = outline(reading, scan, settings)
+def _entry(reading: Reading, scan: Scan, stream: Stream, settings: TapSettings) -> Document:
+    schema, stream = outline(reading, scan, stream, settings)
     cursor = replication_key(reading, scan.stream, settings)
     about = {
         "inclusion": "available",

@@ -19,7 +19,7 @@ from transport.formats.singer.encoder import Encoder
 from transport.formats.singer.shaping import FieldPath, pruned
 from transport.reader import Reader
 from transport.singer_programs.bookmarks import as_state, bookmark_from
-from transport.singer_programs.catalogs import outline, replication_key
+from transport.singer_programs.catalogs import described, outline, replication_key
 from transport.singer_programs.settings import TapSettings
 
 
@@ -49,15 +49,18 @@ class Sync:
             raise NotFoundError(f"The source has no stream {name!r}. {suggestion(name, scans)}")
         if not entries:
             self._reading.notes.warn("No stream is selected, so nothing is sent.")
+        self._keys: dict[str, tuple[str, ...]] = {}
+        if catalog is None and self._reading.endpoint.provider.runs_sql:
+            found = described(self._reading, list(scans.values()))
+            self._keys = {scan.stream: stream.key for scan, stream in found}
         self._chosen = {name: self._choose(scans[name], entry) for name, entry in entries.items()}
 
     def _choose(self, scan: Scan, entry: Entry | None) -> _Chosen:
         reading, key = self._reading, self._settings.key
         cursor = replication_key(reading, scan.stream, self._settings)
         if entry is None:
-            if key is None and reading.endpoint.provider.runs_sql and not scan.query:
-                key = reading.source.describe(scan.stream).key
-            return _Chosen(scan, scan.stream, key or (), cursor, frozenset())
+            key = self._keys.get(scan.stream, ()) if key is None else key
+            return _Chosen(scan, scan.stream, key, cursor, frozenset())
         method = str(entry.setting("replication-method")).upper()
         cursor = None if method == "FULL_TABLE" else entry.setting("replication-key") or cursor
         if method == "LOG_BASED" or (method == "INCREMENTAL" and not cursor):
@@ -72,8 +75,9 @@ class Sync:
         return _Chosen(scan, entry.stream, entry.key if key is None else key, cursor, dropped)
 
     def schemas(self) -> None:
-        for chosen in self._chosen.values():
-            schema, stream = outline(self._reading, chosen.scan, self._settings)
+        for scan, found in described(self._reading, [c.scan for c in self._chosen.values()]):
+            chosen = self._chosen[scan.stream]
+            schema, stream = outline(self._reading, scan, found, self._settings)
             table = _without(schema.empty_table(), chosen.dropped)
             key = _whole_key(chosen.key or stream.key, table)
             self._output.write(self._encoder.schema(chosen.name, table, key, chosen.cursor))

@@ -272,3 +272,41 @@ def test_the_decoder_survives_fuzzing():
         except TransportError:
             outcomes.add("refused")
     assert outcomes == {"read", "refused"}
+
+
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+@pytest.mark.parametrize("seed", range(4))
+def test_runs_of_like_lines_give_what_single_lines_do(seed, separators):
+    chance = random.Random(seed)
+    oddities = [
+        {"version": 2},
+        {"stream": "u"},
+        {"type": "STATE", "value": {"n": seed}},
+        {"record": {"id": 1, "v": math.inf}},
+        {"record": {"id": 1, "v": math.nan, "new": "}\n{"}},
+        {"record": {}},
+        {"time_extracted": "2024-01-01T00:00:00Z"},
+        {"more": {"a": 1}},
+    ]
+    text = b""
+    for n in range(2500):
+        message = record(id=n, v=n / 8) | {"version": 1}
+        message |= {"time_extracted": f"2024-01-01T00:00:00.{n:06}Z"} if seed % 2 else {}
+        message |= chance.choice(oddities) if n % 170 == 169 else {}
+        if message["type"] == "STATE":
+            del message["record"]
+        text += json.dumps(message, separators=separators).encode() + b"\n"
+    assert len(list(messages.Parser().merged_messages(text))) < 100
+
+    def outcome(block):
+        found = events(text, block, route=lambda name: Route(name, schema=declared))
+        return [(e.stream, e.version, values(e.data)) if isinstance(e, Batch) else e for e in found]
+
+    declared = schema(id="integer", v="number")["schema"]
+    assert outcome(1 << 20) == outcome(1000)
+
+
+def test_a_broken_line_within_a_run_fails():
+    whole = lines(*(record(id=n) for n in range(3000)))
+    with pytest.raises(DataError, match="not valid JSON"):
+        events(whole.replace(b'{"id": 2000}', b'{"id": {"a": 1}'), route=Route)

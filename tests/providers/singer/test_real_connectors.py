@@ -129,7 +129,7 @@ def test_a_frame_goes_to_the_sdks_postgresql_target(postgresql):
     row = {
         "id": 1,
         "fee": Decimal("12345678901234567890.123456789"),
-        "at": dt.datetime(2024, 1, 1, 5, tzinfo=dt.UTC),
+        "at": pd.Timestamp("2024-01-01T10:00+05:00"),
         "tags": ["a", "b"],
         "home": {"zip": "00501"},
         "paid": False,
@@ -137,7 +137,8 @@ def test_a_frame_goes_to_the_sdks_postgresql_target(postgresql):
     config = login(postgresql) | {"default_target_schema": "public"}
     transport.get.writer(target=target, config=config).write([row], table="visits", key="id")
     stored = transport.get.reader(**postgresql).read("visits", columns=list(row))
-    assert stored.to_dict("records") == [row]
+    # This target makes its columns zoneless, so the instant is right only if it is sent in UTC.
+    assert stored.to_dict("records") == [row | {"at": dt.datetime(2024, 1, 1, 5)}]
 
 
 @pytest.mark.slow

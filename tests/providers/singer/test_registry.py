@@ -21,7 +21,7 @@ def wheel(tmp_path):
         files = {
             "run_it.py": f"import runpy\ndef main(): runpy.run_path({script!r})",
             f"{stem}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.2\n",
-            f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any",
+            f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
             f"{stem}.dist-info/entry_points.txt": "[console_scripts]\n"
             + "".join(f"{program} = run_it:main\n" for program in programs),
             f"{stem}.dist-info/RECORD": "",

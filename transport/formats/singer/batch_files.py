@@ -16,12 +16,9 @@ from transport.contract import BATCH_ROWS
 from transport.errors import DataError, NotFoundError
 from transport.formats.singer.messages import (
     BLOCK_BYTES,
-    parse_leniently,
     whole_lines,
-    with_infinities,
 )
 from transport.formats.singer.records import Record
-from transport.values.json_values import encode
 
 _GZIP = b"\x1f\x8b"
 _decode_lines = msgspec.json.Decoder(msgspec.Raw).decode_lines
@@ -70,9 +67,5 @@ def _records(file: BinaryIO) -> Iterator[tuple[list[Record], int]]:
         try:
             records: list[Record] = list(_decode_lines(lines))
         except msgspec.DecodeError:
-            rows = [parse_leniently(line) for line in bytes(lines).split(b"\n") if line.strip()]
-            records = [
-                with_infinities(row, encode(row)) if isinstance(row, dict) else encode(row)
-                for row in rows
-            ]
+            records = [line for line in bytes(lines).split(b"\n") if line.strip()]
         yield records, len(lines)

@@ -119,9 +119,10 @@ class Decoder:
 
     def _while_input_lasts(self, blocks: Iterable[bytes]) -> Iterator[Event]:
         decoding, heard_at = self._decoding, time.monotonic()
+        parse = self.parser.messages if decoding.time_extracted else self.parser.merged_messages
         for lines in whole_lines(blocks):
             self._held_bytes += len(lines)
-            for _ in self._take(self.parser.messages(lines)):
+            for _ in self._take(parse(lines)):
                 yield from self._finished()
             now = time.monotonic()
             heard_at = now if lines else heard_at

@@ -26,13 +26,11 @@ def floats_keep_digits(objects: bytes) -> bool:
     for start in starts[has_exponent].tolist():
         if (found := _WITH_EXPONENT.match(objects, start)) and not float_keeps(found[0].decode()):
             return False
-    edges = np.column_stack([starts, ends])[~has_exponent].ravel()
-    if not len(edges):
+    if has_exponent.all():
         return True
-    buffers = [None, pa.py_buffer(edges.astype(np.int64)), pa.py_buffer(objects)]
-    pieces = pa.Array.from_buffers(pa.large_string(), len(edges) - 1, buffers)
+    numbers = spans(objects, starts[~has_exponent], ends[~has_exponent])
     try:
-        return exact_floats(pa.chunked_array([pieces[::2]])) is not None
+        return exact_floats(pa.chunked_array([numbers])) is not None
     except pa.ArrowInvalid:
         return False
 
@@ -61,3 +59,11 @@ def _long_runs(letters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     ends = 8 * last + _LEADING_ONES[bits[last + 1]]
     long = ends - starts > FLOAT_DIGITS
     return starts[long], ends[long]
+
+
+def spans(text: bytes | memoryview, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
+    """These parts of the text, which are in order and do not overlap."""
+    edges = np.column_stack([starts, ends]).ravel().astype(np.int64)
+    buffers = [None, pa.py_buffer(edges), pa.py_buffer(text)]
+    pieces = pa.Array.from_buffers(pa.large_string(), len(edges) - 1, buffers)
+    return pieces.take(np.arange(0, len(pieces), 2))

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from transport.errors import DataError
+from transport.formats.singer.runs import runs
 from transport.redaction import scrubbed_logger
 from transport.values.json_values import encode
 from transport.values.numbers import parse_number
@@ -23,6 +24,9 @@ _TICK_MILLISECONDS = 100
 _STRAY_LINES_LOGGED = 20
 _HOLDS_A_MESSAGE = re.compile(rb'"type"\s*:\s*"(RECORD|BATCH)"|"record"\s*:\s*\{', re.IGNORECASE)
 _CONSTANTS = {"NaN": None, "Infinity": "Infinity", "-Infinity": "-Infinity"}
+_SMALLEST_MERGED = 1 << 16
+_LINE = re.compile(rb"[^\n]{1,4000}\n")
+_BEFORE_A_RECORD = re.compile(rb'\{[^{\\]*"record": ?')
 _UNREADABLE = (ValueError, ArithmeticError, RecursionError)
 
 log = scrubbed_logger("transport.singer")
@@ -96,6 +100,26 @@ class Parser:
         self.count = 0
         self.stray_lines = 0
 
+    def merged_messages(self, lines: bytes | memoryview) -> Iterator[Message]:
+        """As `messages`, but one RECORD may stand for many, with a record on each of its lines."""
+        first = _LINE.match(lines) if len(lines) >= _SMALLEST_MERGED else None
+        model = None
+        with suppress(*_UNREADABLE):
+            (model,) = _decode_lines(first[0] if first else b"")
+        if not (first and model and model.type == "RECORD" and len(model.record) > 1):
+            yield from self.messages(lines)
+            return
+        head, _, tail = first[0].partition(model.record)
+        if not _BEFORE_A_RECORD.fullmatch(head):
+            yield from self.messages(lines)
+            return
+        for run in runs(lines, head, tail):
+            if isinstance(run, tuple):
+                self.count += run[1]
+                yield msgspec.structs.replace(model, record=run[0])
+            else:
+                yield from self.messages(run)
+
     def messages(self, lines: bytes | memoryview) -> Iterable[Message]:
         try:
             found = _decode_lines(lines)
@@ -128,7 +152,7 @@ class Parser:
             problem = "is not valid JSON in UTF-8, or is cut off"
         else:
             if isinstance(record := fields.get("record"), dict):
-                message.record = with_infinities(record, message.record)  # type: ignore[assignment]
+                message.record = with_infinities(record)
             return [message]
         raise DataError(f"Singer message {self.count + 1:,} {problem}. Check the tap's output.")
 
@@ -138,8 +162,9 @@ def parse_leniently(line: bytes) -> Any:
     return json.loads(line.decode(), parse_float=parse_number, parse_constant=_CONSTANTS.get)
 
 
-def with_infinities[Text](record: dict[str, Any], otherwise: Text) -> dict[str, Any] | Text:
-    """The record with its infinite fields as floats, if it has any."""
+def with_infinities(record: Any) -> Any:
+    """A record from `parse_leniently`, with its infinite fields as floats."""
+    if not isinstance(record, dict):
+        return record
     signs = {id(_CONSTANTS["Infinity"]): math.inf, id(_CONSTANTS["-Infinity"]): -math.inf}
-    infinite = {name: signs[id(value)] for name, value in record.items() if id(value) in signs}
-    return record | infinite if infinite else otherwise
+    return {name: signs.get(id(value), value) for name, value in record.items()}

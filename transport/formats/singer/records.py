@@ -6,7 +6,7 @@ the three ways give the same values.
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -18,6 +18,7 @@ import pyarrow.json
 from transport.errors import DataError
 from transport.formats.singer.columns import as_declared, in_layout, number_column
 from transport.formats.singer.long_numbers import floats_keep_digits, may_underflow
+from transport.formats.singer.messages import parse_leniently, with_infinities
 from transport.formats.singer.schema import Layout
 from transport.values.json_values import decode, json_column
 from transport.values.kinds import ANY_DECIMAL, Column, as_json, kind
@@ -25,18 +26,21 @@ from transport.values.numbers import parse_number
 from transport.values.objects import column_from_objects
 
 type Record = msgspec.Raw | bytes | dict[str, Any]
-"""A record's JSON text, or its fields if it holds what only Python's parser takes."""
+"""A record's JSON text, or its fields if it holds what only Python's parser takes.
+
+As `bytes`, it is any number of records, one to a line, that have not been checked.
+"""
 
 _MISFITS = (pa.ArrowException, ValueError, TypeError, ArithmeticError, RecursionError)
 _NULL = msgspec.Raw(b"null")
-_ARROW_BLOCK = pyarrow.json.ReadOptions(use_threads=False, block_size=1 << 20)
+_ARROW_BLOCK = pyarrow.json.ReadOptions(use_threads=False, block_size=1 << 19)
 _SMALLEST_SURE_FLOAT = 1e-300
 # Below this many rows, starting a columnar parser costs more than it saves.
 _FEW_ROWS = 20
 
 
 def table_of(records: Sequence[Record], layout: Layout, stream: str) -> pa.Table:
-    if layout and len(records) > _FEW_ROWS:
+    if layout and (len(records) > _FEW_ROWS or bytes in map(type, records)):
         for parse in (by_arrow, by_struct):
             try:
                 if (table := parse(b"\n".join(records), layout)) is not None:  # type: ignore[arg-type]
@@ -124,7 +128,7 @@ def _numbers(tokens: Column, declared: pa.DataType) -> Column | None:
 
 def by_row(records: Sequence[Record], layout: Layout, stream: str) -> pa.Table:
     try:
-        rows = [record if isinstance(record, dict) else decode(record) for record in records]
+        rows = list(_rows(records))
         if not all(isinstance(row, dict) for row in rows):
             raise DataError(
                 f"A RECORD of {stream!r} holds no object. Report it to the tap's maker."
@@ -141,6 +145,22 @@ def by_row(records: Sequence[Record], layout: Layout, stream: str) -> pa.Table:
         raise DataError(f"A RECORD of {stream!r} is nested too deeply to read.") from None
     except ValueError, ArithmeticError:
         raise DataError(
-            f"A RECORD of {stream!r} holds text that is not valid Unicode, or a number of "
-            "thousands of digits. Correct it at its source."
+            f"A RECORD of {stream!r} is not valid JSON in UTF-8, or holds a number of "
+            "thousands of digits. Check the tap's output."
         ) from None
+
+
+def _rows(records: Sequence[Record]) -> Iterator[Any]:
+    for record in records:
+        if not isinstance(record, bytes):
+            yield record if isinstance(record, dict) else decode(record)
+            continue
+        for line in record.split(b"\n"):
+            try:
+                yield decode(line)
+            except msgspec.DecodeError:
+                # What followed the record in its message may have come along with it.
+                message = parse_leniently(b'{"record":%b}' % line)
+                if message.keys() & {"type", "stream", "version"}:
+                    raise
+                yield with_infinities(message["record"])
