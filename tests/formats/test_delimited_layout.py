@@ -24,6 +24,7 @@ SAME = {
     "unusual sep line": "sep=~\r\n" + CLEAN.replace(",", "~"),
     "space after separators": CLEAN.replace(",", ", "),
     "space before quotes": CLEAN.replace(",", ", ").replace("Ann", '"Ann"'),
+    "no space before quotes": CLEAN.replace(",", ", ").replace(" Ann", '"Ann"'),
     "spaces round bars": CLEAN.replace(",", " | "),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),

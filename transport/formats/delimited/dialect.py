@@ -249,8 +249,8 @@ def _padding(lines: Sequence[str], fields: int, delimiter: str) -> str:
 
 
 def _is_padded(line: str, padded: str, delimiter: str) -> bool:
-    """Whether every separator has its spaces, but for those beside an empty field."""
-    outside_quotes = "x".join(line.rstrip("\r\n").split('"')[::2])
+    """Whether every separator has its spaces, but for those beside an empty or quoted field."""
+    outside_quotes = " ".join(line.rstrip("\r\n").split('"')[::2])
     fields = outside_quotes.split(delimiter)
     after = all(field.startswith(" ") for field in fields[1:] if field)
     return after and (padded[0] != " " or all(f.endswith(" ") for f in fields[:-1] if f))
