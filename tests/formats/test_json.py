@@ -148,6 +148,13 @@ def test_other_documents(text, expected):
         ('[\n{"a": 1},\n{"a": 2},', "t.json", "Line 3 "),
         ('[{"a": 1},\n]', "t.json", "not valid JSON"),
         ('[{"a": 1}]\n[{"a": 2}, {"a": 3}]', "t.json", "more after its array"),
+        (
+            '{"a": 1}\n{"a": 2}\n{"a": 1, "a": 2}\n',
+            "t.jsonl",
+            "line 3 .*two values for the key 'a'",
+        ),
+        ('[{"a": 1}, {"a": 2} {"a": 3}, {"a": 4}]', "t.json", "not valid JSON"),
+        ('{"a": "x"}\n{"a": "\\udc00"}\n', "t.jsonl", "not valid Unicode"),
         ("<html>Sign in</html>", "t.json", "Line 1 "),
         ('{"a": 1}\n{"a": "é"}'.encode("cp1252"), "t.jsonl", "Line 2 .*encoding="),
         ('[{"a": 1}]'.encode("utf-16"), "t.json", "encoding="),

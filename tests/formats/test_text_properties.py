@@ -129,3 +129,20 @@ def test_json_values_are_kept_at_any_block_size(values, size, indent):
         assert [
             float(k) if type(v) is float else k for k, v in zip(kept, values, strict=True)
         ] == values
+
+
+FLAT = ["1", "2.5", "null", '"a"', "true", "9007199254740993", "0.1234567890123456789", "1e-400"]
+RECORDS = st.sampled_from([*(f'{{"x": {v}}}' for v in FLAT), "null", "{}", '{"y": 1}', "7"])
+
+
+@settings(max_examples=100)
+@given(st.lists(RECORDS, min_size=2, max_size=8), st.integers(8, 60), st.booleans())
+def test_the_columnar_json_parser_agrees_with_the_plain_one(records, size, as_array):
+    text = f"[{','.join(records)}]" if as_array else "\n".join(records)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        use_blocks_of(size, monkeypatch)
+        found = read(text, "t.json", scan=Scan("t")).table
+        monkeypatch.setattr("transport.formats.json_documents.flat_table", lambda *_: None)
+        expected = read(text, "t.json").table
+    assert all(len(column) == len(records) for column in found.columns)
+    assert list(map(python_values, found.columns)) == list(map(python_values, expected.columns))

@@ -55,7 +55,7 @@ def use_blocks_of(size, monkeypatch):
     """Makes a small document take the paths of a large one."""
     monkeypatch.setattr("transport.formats.delimited.blocks.BLOCK_BYTES", size)
     monkeypatch.setattr("transport.formats.delimited.blocks._LARGEST_BLOCK_MULTIPLE", 1)
-    monkeypatch.setattr("transport.formats.json_parsing.BLOCK_BYTES", size)
+    monkeypatch.setattr("transport.formats.json_blocks.BLOCK_BYTES", size)
     monkeypatch.setattr("transport.formats.inference.tables._REMEMBERED_BYTES", 0)
 
 

@@ -1,6 +1,7 @@
 """JSON and JSON Lines documents."""
 
 import functools
+import itertools
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, TypeIs
@@ -9,8 +10,10 @@ import pyarrow as pa
 
 from transport.contract import Notes, Scan
 from transport.formats.base import Continuation, Document, Encoder, Format, FormatOptions
-from transport.formats.json_parsing import Parser
+from transport.formats.json_blocks import Block, blocks
+from transport.formats.json_parsing import Decoder, flat_table
 from transport.formats.json_records import in_one_schema, json_line_blocks, table_of
+from transport.formats.parallel import in_parallel
 from transport.formats.text_input import utf8_chunks
 from transport.formats.text_output import TextOutput, ending_of
 
@@ -21,19 +24,26 @@ _LINES_NAMED = 5
 def _tables(
     document: Document, options: FormatOptions, notes: Notes, *, lines: bool
 ) -> Iterator[pa.Table]:
-    parser = Parser(document, options, lines=lines)
-    pages = filter(None, parser.pages())
-    first, second = next(pages, []), next(pages, [])
-    if len(first) == 1 and not (second or lines or parser.is_array) and isinstance(first[0], dict):
-        first = _rows_in(first[0], notes)
-    yield table_of(first)
-    yield table_of(second)
-    del first, second
-    yield from map(table_of, pages)
-    if parser.skipped:
-        some = ", ".join(map(str, parser.skipped[:_LINES_NAMED]))
+    decoder = Decoder(document.name, lines, lines and options.bad_rows == "skip")
+    upcoming = blocks(document, options.encoding, lines=lines)
+    first = next(upcoming)
+    records = decoder.records(first)
+    if len(records) == 1 and not (lines or first.in_array) and isinstance(records[0], dict):
+        if (second := next(upcoming, None)) is None:
+            records = _rows_in(records[0], notes)
+        else:
+            upcoming = itertools.chain([second], upcoming)
+    yield (sample := table_of(records))
+
+    def table(block: Block) -> pa.Table:
+        flat = flat_table(block, sample.schema)
+        return table_of(decoder.records(block)) if flat is None else flat
+
+    yield from in_parallel(table, upcoming)
+    if decoder.skipped:
+        some = ", ".join(map(str, sorted(decoder.skipped)[:_LINES_NAMED]))
         notes.warn(
-            f"Left out {len(parser.skipped):,} malformed line(s) of {document.name!r}, "
+            f"Left out {len(decoder.skipped):,} malformed line(s) of {document.name!r}, "
             f"beginning with line {some}."
         )
 
@@ -131,7 +141,8 @@ def _continuation(document: Document, options: FormatOptions) -> Continuation | 
     opening = b"" if ending[0][-1:] in b"\n" else b"\n"
     if opening:
         # This fails if the last record is cut off, and then nothing may be added after it.
-        deque(Parser(document, options, lines=True).pages(), maxlen=0)
+        [last] = deque(blocks(document, options.encoding, lines=True), maxlen=1)
+        Decoder(document.name, lines=True, skips_bad_lines=False).records(last)
 
     def encoder(file: BinaryIO, schema: pa.Schema) -> Encoder:
         return _LinesEncoder(file, schema, options, opening)

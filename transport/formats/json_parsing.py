@@ -1,167 +1,148 @@
-"""Decodes a JSON document of any size, a block of records at a time."""
+"""Decodes a block of JSON records. The three parsers differ only in speed and in what they take."""
 
-import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.json
 
 from transport.errors import DataError
-from transport.formats.base import MAX_NESTING, Document, FormatOptions
+from transport.formats.json_blocks import Block
 from transport.formats.json_records import too_deep
-from transport.formats.text_bytes import Vector
-from transport.formats.text_input import require_record_size, require_utf8, undecodable, utf8_chunks
-from transport.values.json_values import decode
+from transport.formats.singer.long_numbers import floats_keep_digits, may_underflow
+from transport.formats.text_input import count_lines, require_utf8
+from transport.values.json_values import decode, encode
 from transport.values.numbers import parse_number
 
-BLOCK_BYTES = 2**21
-_SPACE = b" \t\r\n"
-_decode_sequence = msgspec.json.Decoder(float_hook=parse_number).decode_lines
-# It also takes the NaN and Infinity that Python writes, and says on which line it fails.
-_LENIENT = json.JSONDecoder(parse_float=parse_number)
+_FLAT_TYPES = {pa.int64(), pa.float64(), pa.string(), pa.bool_(), pa.null()}
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
-_STEPS = np.zeros(256, np.int8)
-_STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
-_STRUCTURE = bytes(byte in b'[]{},"' for byte in range(256))
-_UNCLOSED = (
-    "an unclosed bracket or quote. If one object wraps all the rows, save them as JSON Lines"
-)
+_OBJECT_FIRST = re.compile(rb"\s*\{")
+_decode_sequence = msgspec.json.Decoder(float_hook=parse_number).decode_lines
 
 
-class Parser:
-    """Reads one array of records, or records that follow one another."""
+class _RepeatedKeyError(Exception):
+    pass
 
-    def __init__(self, document: Document, options: FormatOptions, *, lines: bool) -> None:
-        self._document, self._options, self._lines = document, options, lines
-        self._line = 1
-        self.skipped: list[int] = []
-        self.is_array = False
 
-    def pages(self) -> Iterator[list[Any]]:
-        chunks = utf8_chunks(self._document, self._options.encoding, BLOCK_BYTES)
-        start = b""
-        for chunk in chunks:
-            start += chunk
-            if len(start.lstrip(_SPACE)) >= BLOCK_BYTES // 8:
-                break
-        if b"\0" in start[:2]:
-            raise undecodable(self._document.name, 1, self._options.encoding)
-        content = start.lstrip(_SPACE)
-        self.is_array = content.startswith(b"[") and not (
-            self._lines and re.match(rb"[^\n]*\]\s*\n\s*\S", content)
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs) and any(value != found[key] for key, value in pairs):
+        raise _RepeatedKeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
+    return found
+
+
+# It also takes the NaN and Infinity that Python writes, and says where it fails.
+_CAREFUL = json.JSONDecoder(parse_float=parse_number, object_pairs_hook=_object)
+
+
+def flat_table(block: Block, schema: pa.Schema) -> pa.Table | None:
+    """The records, if they are objects that keep to a schema of plain values."""
+    if not len(schema) or not _FLAT_TYPES.issuperset(schema.types):
+        return None
+    objects = block.data
+    if block.in_array:
+        if block.commas is None:
+            return None
+        content = np.frombuffer(objects, np.uint8).copy()
+        content[[0, -1]] = content[block.commas] = ord("\n")
+        objects = content.tobytes()
+    if not _OBJECT_FIRST.match(objects):
+        return None
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(objects + b"\n"),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(objects) + 2),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error"),
         )
-        if not self.is_array:
-            return self._sequence(itertools.chain([start], chunks))
-        self._line += start.count(b"\n", 0, len(start) - len(content))
-        return self._array(itertools.chain([content[1:]], chunks))
+        table.validate(full=True)
+    except pa.ArrowException:
+        return None
+    if block.commas is not None and len(table) != len(block.commas) + 1:
+        return None
+    if pa.float64() in schema.types and (not floats_keep_digits(objects) or may_underflow(objects)):
+        return None
+    return table
 
-    def _sequence(self, chunks: Iterable[bytes]) -> Iterator[list[Any]]:
-        rest = b""
-        for chunk in chunks:
-            rest += chunk
-            if cut := self._record_boundary(rest):
-                yield self._values(rest[:cut])
-                self._line += rest.count(b"\n", 0, cut)
-                rest = rest[cut:]
-            require_record_size(len(rest), self._document.name, self._line, _UNCLOSED)
-        yield self._values(rest)
 
-    def _record_boundary(self, data: bytes) -> int:
-        """Within one JSON value a comma or colon stands between two others, never a line end."""
-        end = len(data)
-        while (feed := data.rfind(b"\n", 0, end)) > 0:
-            before = data[max(feed - 64, 0) : feed].rstrip(_SPACE)[-1:]
-            after = data[feed : feed + 64].lstrip(_SPACE)[:1]
-            if before and after and before not in b"[{,:" and after not in b"]},:":
-                return feed + 1
-            end = feed
-            if len(data) - end > BLOCK_BYTES + 64:
-                break
-        return 0
+@dataclass
+class Decoder:
+    """Gives a block's records as Python objects."""
 
-    def _array(self, chunks: Iterable[bytes]) -> Iterator[list[Any]]:
-        rest, waiting, after_comma = b"", 0, False
-        for chunk in chunks:
-            rest += chunk
-            require_record_size(len(rest), self._document.name, self._line, _UNCLOSED)
-            # Looking again only when the data has doubled keeps one huge record linear.
-            if len(rest) < max(waiting, BLOCK_BYTES // 2):
-                continue
-            commas = self._top_commas(rest)
-            waiting = 0 if len(commas) else 2 * len(rest)
-            if len(commas):
-                cut = int(commas[-1])
-                yield self._items(rest[:cut] + b"]", required=True)
-                self._line += rest.count(b"\n", 0, cut)
-                rest, after_comma = rest[cut + 1 :], True
-        yield self._items(rest, required=after_comma)
+    name: str
+    lines: bool
+    skips_bad_lines: bool
+    skipped: list[int] = field(default_factory=list)
 
-    def _top_commas(self, data: bytes) -> Vector:
-        if b"\\" in data:
-            data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
-        positions = np.flatnonzero(np.frombuffer(data.translate(_STRUCTURE), bool))
-        marks = np.frombuffer(data, np.uint8)[positions]
-        outside = ~np.logical_xor.accumulate(marks == ord('"'))
-        depths = np.cumsum(_STEPS[marks] * outside, dtype=np.int32)
-        if depths.max(initial=0) > MAX_NESTING + 1:
-            raise too_deep(repr(self._document.name))
-        inside_array = np.minimum.accumulate(depths) >= 0
-        return positions[(marks == ord(",")) & outside & (depths == 0) & inside_array]
-
-    def _items(self, data: bytes, *, required: bool) -> list[Any]:
-        try:
-            items: list[Any] = decode(b"[" + data)
-        except msgspec.MsgspecError, UnicodeDecodeError, RecursionError:
-            arrays = self._leniently(b"[" + data, self._line)
-            if len(arrays) > 1:
+    def records(self, block: Block) -> list[Any]:
+        found = _quickly(block)
+        if found is None and block.in_array:
+            found, *more = self._carefully(block)
+            if more:
                 raise DataError(
-                    f"{self._document.name!r} has more after its array ends. If each line is a "
-                    "record, give format='jsonl'."
-                ) from None
-            items = arrays[0]
-        if required and not items:
-            raise self._malformed(self._line, "a comma has no record beside it")
-        return items
+                    f"{self.name!r} has more after its array ends. If each line is a record, "
+                    "give format='jsonl'."
+                )
+        if found is None:
+            found = self._good_lines(block) if self.skips_bad_lines else self._carefully(block)
+        if block.beside_comma and not found:
+            raise self._malformed(block, block.line, "a comma has no record beside it")
+        return found
 
-    def _values(self, data: bytes) -> list[Any]:
-        try:
-            values: list[Any] = _decode_sequence(data)
-        except msgspec.MsgspecError, UnicodeDecodeError, RecursionError:
-            if self._options.bad_rows != "skip" or not self._lines:
-                return self._leniently(data, self._line)
-            require_utf8(data, self._document.name, self._line)
-            values = []
-            for line, text in enumerate(data.split(b"\n"), self._line):
-                try:
-                    values += self._leniently(text, line)
-                except DataError:
-                    self.skipped.append(line)
+    def _good_lines(self, block: Block) -> list[Any]:
+        require_utf8(block.data, self.name, block.line)
+        values = []
+        for line, text in enumerate(block.data.splitlines(), block.line):
+            try:
+                values += self._carefully(Block(text, line))
+            except DataError:
+                self.skipped.append(line)
         return values
 
-    def _leniently(self, data: bytes, first_line: int) -> list[Any]:
-        require_utf8(data, self._document.name, first_line)
-        text, values, position = data.decode(), [], 0
+    def _carefully(self, block: Block) -> list[Any]:
+        require_utf8(block.data, self.name, block.line)
+        text, values, position = block.data.decode(), [], 0
+
+        def line_at(position: int) -> int:
+            return block.line + count_lines(text[:position].encode())
+
         while start := _NOT_SPACE.search(text, position):
             try:
-                value, position = _LENIENT.raw_decode(text, start.start())
+                value, position = _CAREFUL.raw_decode(text, start.start())
             except RecursionError:
-                raise too_deep(repr(self._document.name)) from None
-            except ValueError as error:
+                raise too_deep(repr(self.name)) from None
+            except _RepeatedKeyError as error:
+                raise DataError(
+                    f"An object at or after line {line_at(start.start())} of {self.name!r} has two "
+                    f"values for the key {error.args[0]!r}, and one would be lost. Rename one."
+                ) from None
+            except (ValueError, ArithmeticError) as error:
                 at = min(getattr(error, "pos", start.start()), len(text.rstrip()))
-                at = start.start() if self._lines and not self.is_array else at
+                at = start.start() if self.lines and not block.in_array else at
                 problem = getattr(error, "msg", "a number has too many digits")
                 problem = problem.removesuffix(" at").removesuffix(" starting")
-                raise self._malformed(first_line + text.count("\n", 0, at), problem) from None
+                raise self._malformed(block, line_at(at), problem) from None
             values.append(value)
         return values
 
-    def _malformed(self, line: int, problem: str) -> DataError:
-        skippable = self._lines and not self.is_array
+    def _malformed(self, block: Block, line: int, problem: str) -> DataError:
+        skippable = self.lines and not block.in_array
         return DataError(
-            f"Line {line} of {self._document.name!r} is not valid JSON, or is cut off "
+            f"Line {line} of {self.name!r} is not valid JSON, or is cut off "
             f"({problem[0].lower()}{problem[1:]}). Correct it"
             + (", or give bad_rows='skip'." if skippable else ".")
         )
+
+
+def _quickly(block: Block) -> list[Any] | None:
+    with suppress(msgspec.MsgspecError, ValueError, ArithmeticError, RecursionError):
+        records: list[Any] = (decode if block.in_array else _decode_sequence)(block.data)
+        # Of a repeated key only the last value is kept, and then fewer keys are written back.
+        if encode(records).count(b'":') >= block.data.count(b'":'):
+            return records
+    return None

@@ -14,12 +14,13 @@ from transport.formats.base import MAX_RECORD_BYTES, Document
 from transport.formats.compression import is_compressed
 
 _DAMAGE = (EOFError, BadGzipFile, zlib.error, lzma.LZMAError, ZstdError)
-_FIRST_READ = 2**18
 
 
-def utf8_chunks(document: Document, encoding: str, size: int) -> Generator[bytes]:
+def utf8_chunks(
+    document: Document, encoding: str, size: int, first_size: int | None = None
+) -> Generator[bytes]:
     """The text without its BOM. UTF-8 is passed on unchecked, since the parsers check it."""
-    chunks = _chunks(document, size)
+    chunks = _chunks(document, size, first_size or size)
     if encoding not in {"utf-8", "utf-8-sig"}:
         chunks = _recoded(chunks, document.name, encoding)
     start = b""
@@ -31,15 +32,16 @@ def utf8_chunks(document: Document, encoding: str, size: int) -> Generator[bytes
     yield from chunks
 
 
-def _chunks(document: Document, size: int) -> Generator[bytes]:
+def _chunks(document: Document, size: int, wanted: int) -> Generator[bytes]:
     compressed, line = is_compressed(document.name), 1
     with document.open() as file:
-        wanted, chunk = min(size, _FIRST_READ), b"start"
+        read = file.read1 if compressed else file.read  # type: ignore[attr-defined]
+        chunk = b"start"
         while chunk:
             parts = []
             try:
                 # One read that fails gives nothing, and then the line could not be named.
-                while wanted > 0 and (chunk := _read(file, wanted, compressed)):
+                while wanted > 0 and (chunk := read(wanted)):
                     parts.append(chunk)
                     wanted -= len(chunk)
                     line += chunk.count(b"\n") if compressed else 0
@@ -54,11 +56,6 @@ def _chunks(document: Document, size: int) -> Generator[bytes]:
             if parts:
                 yield b"".join(parts)
             wanted = size
-
-
-def _read(file: object, size: int, compressed: bool) -> bytes:
-    data: bytes = getattr(file, "read1" if compressed else "read")(size)
-    return data
 
 
 def _recoded(chunks: Generator[bytes], name: str, encoding: str) -> Generator[bytes]:

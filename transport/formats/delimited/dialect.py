@@ -22,7 +22,7 @@ from transport.formats.text_input import (
 
 DELIMITERS = ",;\t|"
 _SAMPLE_BYTES = 2**16
-_SAMPLE_ROWS = 60
+_SAMPLE_ROWS = 50
 _LEAST_ROWS = 12
 _MOST_SAMPLE_BYTES = 2**22
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n|\Z)")
@@ -121,7 +121,7 @@ def _raw(text: str, row: _Row) -> str:
 def _sample(document: Document, encoding: str, skipped_lines: int) -> tuple[str, int]:
     """Whole lines from after those to skip, and the size of the skipped ones."""
     data, skipped_bytes, line = b"", 0, 1
-    with closing(utf8_chunks(document, encoding, _MOST_SAMPLE_BYTES)) as chunks:
+    with closing(utf8_chunks(document, encoding, _MOST_SAMPLE_BYTES, 4 * _SAMPLE_BYTES)) as chunks:
         for chunk in chunks:
             data += chunk
             whole = data.removesuffix(b"\r")

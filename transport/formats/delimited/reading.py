@@ -149,14 +149,15 @@ class _File:
             return pa.schema((name, pa.string()) for name in names).empty_table()
         if data.startswith(codecs.BOM_UTF8):
             data = codecs.BOM_UTF8 + data  # Arrow removes one, and this one is part of a value.
-        quoted = b'"' in data
+        if not data.endswith((b"\n", b"\r")):
+            # Arrow then has no need to look for the last row, which newlines_in_values is for.
+            data += b"\n"
         return csv.read_csv(
             pa.BufferReader(data),
             csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
             csv.ParseOptions(
                 delimiter=self.delimiter,
-                quote_char='"' if quoted else False,
-                newlines_in_values=quoted,
+                quote_char='"' if b'"' in data else False,
                 ignore_empty_lines=self._width > 1,
                 pad_short_rows=pad,
             ),

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from transport.errors import DataError
 from transport.formats.base import FormatOptions
 from transport.formats.inference import numbers
-from transport.formats.inference.census import Census
+from transport.formats.inference.census import Censuses
 from transport.formats.inference.moments import ISO_READINGS, formatted_reading, spelled_readings
 from transport.formats.inference.reading import CERTAIN, DOUBTFUL, Fit, Reading, cast_or_none
 from transport.formats.layout import NULL_WORDS
@@ -26,7 +26,6 @@ _NAN_WORDS = ("NaN", "nan", "NAN")
 _SPACES = " \t\u00a0"
 _NULL_WORD_SEEN = "a word for null"
 _FIRST_VALUES = 4
-_CENSUS_SAMPLE = 256
 
 
 @dataclass(frozen=True)
@@ -72,6 +71,8 @@ class _Text:
                 return str(value.strip(_SPACES))
         if self.raw.null_count == len(self.raw):
             return None
+        if self.raw.null_count:
+            return _Text(self.raw.drop_null(), self._null_words).first()
         return next(iter(self.cleaned.drop_null()[:1].to_pylist()), None)
 
     def read_by(self, reading: Reading) -> Fit | None:
@@ -132,8 +133,8 @@ class Search:
         self.stale = False
         self._has_values = False
         self._facts: set[Hashable] = set()
-        explains = self._readings and self._null_words is not None and self._doubt is None
-        self._censuses = [Census("dates"), Census("numbers")] if explains else []
+        self._censuses = Censuses(lambda raw: _Text(raw, self._null_words).cleaned)
+        self._explains = bool(self._readings and self._null_words and self._doubt is None)
 
     @property
     def _reading(self) -> Reading | None:
@@ -161,18 +162,11 @@ class Search:
             return attempt
         self.stale |= self._has_values and attempt.position > self.position
         self.position, self._has_values = attempt.position, True
-        if self._reading is None:
-            self._count(raw, place)
-        elif self._spellings is not None:
+        if self._reading is None and self._explains:
+            self._censuses.add(raw, place)
+        elif self._reading is not None and self._spellings is not None:
             self._spellings.add(_Text(raw, self._null_words).cleaned)
         return attempt
-
-    def _count(self, raw: pa.Array, place: Callable[[int], str]) -> None:
-        for start, end in ((0, _CENSUS_SAMPLE), (_CENSUS_SAMPLE, len(raw))):
-            if start < len(raw) and any(census.is_open for census in self._censuses):
-                cleaned = _Text(raw[start:end], self._null_words).cleaned
-                for census in self._censuses:
-                    census.add(cleaned, lambda row, start=start: place(start + row))  # type: ignore[misc]
 
     def conclude(self) -> None:
         """After a pass over every piece: settle what only the whole column can show."""
@@ -223,7 +217,7 @@ class Search:
             return
         kind_wanted = "numbers" if self.target and kind(self.target) in NUMBERS else "dates"
         problem = self._doubt
-        census = next((c for c in self._censuses if c.kind == kind_wanted), None)
+        census = next((c for c in self._censuses.complete() if c.kind == kind_wanted), None)
         if census and census.first_stray:
             problem = (
                 f"{census.first_stray()} holds something else. Correct it or give null_values="

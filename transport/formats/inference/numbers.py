@@ -116,8 +116,9 @@ def _floats(spelling: _Spelling, text: pa.Array) -> Fit | None:
     facts = plain.facts | _scale_facts(plain.values, content, bounds)
     has_letters = content.max() > _NINE
     may_lose_digits = has_letters or np.diff(bounds).max() > FLOAT_DIGITS
-    if may_lose_digits and exact_floats(pa.chunked_array([plain.values])) is None:
-        return None
+    for part in (plain.values[:_SAMPLE], plain.values) if may_lose_digits else ():
+        if exact_floats(pa.chunked_array([part])) is None:
+            return None
     if not has_letters or pc.is_finite(values).true_count:
         facts |= {"a finite value"}
     return Fit(values, facts)
@@ -125,15 +126,11 @@ def _floats(spelling: _Spelling, text: pa.Array) -> Fit | None:
 
 def _decimals(spelling: _Spelling, text: pa.Array) -> Fit | None:
     plain = _in_plain_spelling(spelling, text)
-    if plain is None or cast_or_none(plain.values, pa.float64()) is None:
-        return None
-    return _with_digits(plain)
+    return plain and _with_digits(plain)
 
 
 def _with_digits(plain: Fit) -> Fit | None:
-    if not all_match(plain.values, r"^[-+]?[\d.]"):
-        return None
-    if holds_any(unpacked(plain.values)[0], b"-") and any_match(plain.values, r"[\d-]-|^-$"):
+    if cast_or_none(plain.values, pa.float64()) is None:
         return None
     if (fitting := fitting_decimal(pa.chunked_array([plain.values]))) is None:
         return None
