@@ -1,6 +1,7 @@
 """What is ticked in a catalog, and the `select=` patterns that say the same."""
 
 import glob
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from transport.errors import suggestion
 
 FULL, INCREMENTAL, LOG_BASED = "FULL_TABLE", "INCREMENTAL", "LOG_BASED"
 METHOD_LABELS = {FULL: "Full table", INCREMENTAL: "Incremental", LOG_BASED: "Change log"}
+_CHANGE_TIME = re.compile("updat|modif|chang", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,8 @@ class Choices:
 
     def keys(self, stream: Stream) -> list[str]:
         """The fields that an incremental load may follow, the likeliest first."""
-        likely = [*filter(None, [stream.cursor]), *stream.cursors]
+        cursors = sorted(stream.cursors, key=lambda name: not _CHANGE_TIME.search(name))
+        likely = [*filter(None, [stream.cursor]), *cursors]
         others = [] if self.is_tap and likely else _readable(stream)
         return list(dict.fromkeys([*likely, *others]))
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -53,7 +54,7 @@ class Picker(View):
         self._must_name_tables = saved.table is not None or saved.sql is not None
         self._saved_files: set[Path] = set()
         if endpoint.call.select or endpoint.call.table in self.catalog:
-            self._select(reader)
+            self._select(reader, endpoint.call.select or [str(endpoint.call.table)])
         elif len(self.catalog) == 1:
             self.choices.tick(next(iter(self.catalog)), True)
         for name, how in (settings.get("replication") or {}).items():
@@ -203,15 +204,12 @@ class Picker(View):
         select = {"select": self.choices.patterns(streams)}
         return {**select, "replication": replication} if replication else select
 
-    def _select(self, reader: transport.Reader, patterns: Sequence[str] | None = None) -> None:
-        from transport.contract import Scan
-        from transport.engine.selection import select
-
-        call = reader.endpoint.call
-        patterns = [patterns] if isinstance(patterns, str) else patterns
-        with reader, Boundary(f"select from {self.title}"):
-            wanted = patterns or call.select or [str(call.table)]
-            scans = select(reader.start().source, wanted, Scan("", columns=call.columns))
+    def _select(self, reader: transport.Reader, patterns: Sequence[str]) -> None:
+        patterns = (patterns,) if isinstance(patterns, str) else tuple(patterns)
+        only_these = {"select": patterns, "table": None, "sql": None}
+        endpoint = replace(reader.endpoint, call=reader.endpoint.call.model_copy(update=only_these))
+        with transport.Reader(endpoint) as selecting, Boundary(f"select from {self.title}"):
+            scans = selecting.start().scans(several=True)
         self.choices.clear()
         for scan in scans:
             stream = self.catalog[scan.stream]

@@ -166,3 +166,37 @@ def jupyterlab(folder: Path, *cells, **page_options):
         lab.command("notebook:run-all-cells")
         yield lab
         browser.close()
+
+
+@pytest.fixture
+def clinic_tap():
+    """The command line of the tap that the example notebooks use."""
+    return [sys.executable, str(Path(__file__).parents[2] / "notebooks" / "tap_clinic.py")]
+
+
+def widgets_in(widget):
+    yield widget
+    for child in getattr(widget, "children", ()):
+        yield from widgets_in(child)
+
+
+def control(view, label, position=0):
+    """The widget in a picker or bench that has this label, tooltip or placeholder."""
+    found = [
+        widget
+        for widget in widgets_in(view.widget)
+        if label in (getattr(widget, a, None) for a in ("description", "tooltip", "placeholder"))
+    ]
+    return found[position]
+
+
+def saved_state(view):
+    """What a notebook would keep of a view's widgets."""
+    from ipywidgets.embed import dependency_state
+
+    return str(dependency_state(view.widget))
+
+
+def add_plugin(view, name):
+    menu = next(w for w in widgets_in(view.widget) if "tp-add" in w._dom_classes)
+    menu.value = name
