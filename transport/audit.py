@@ -24,7 +24,8 @@ _SHORTEST_FOUND_INSIDE_WORDS = 7
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _ESCAPED_BREAK = re.compile(r"\\[nrt]")
 _PLACEHOLDER = re.compile(r"\*+|[xX]{3,}|\.{3}|…|\$\{.*\}|\$[A-Z_]+|\{.*\}|<.*>|%s|%\(\w+\)s")
-_JOINED_IN_CODE = re.compile(r"""["']\s*[+,].*|.*[+,]\s*["']""")
+# Where one string ends and another begins, as in "user:" + password + "@host".
+_SEVERAL_STRINGS = re.compile(r"""["'][+,].*["']""")
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ def _leaks(text: str, patterns: list[tuple[re.Pattern[str], str]]) -> Iterator[s
         if any(map(pattern.search, readings)):
             yield what
     for found in URL_PASSWORD.finditer(unescaped):
-        if not (_PLACEHOLDER.fullmatch(found[2]) or _JOINED_IN_CODE.fullmatch(found[2])):
+        if not (_PLACEHOLDER.fullmatch(found[2]) or _SEVERAL_STRINGS.search(found[2])):
             yield "a password in a URL"
 
 

@@ -4,7 +4,7 @@ import copy
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -29,7 +29,7 @@ def execute(line: str, cell: str | None, host: Host, *, show: bool = True) -> An
     with _short_errors():
         result = _dispatch(words.split(line), cell, host)
         if not isinstance(result, View) and getattr(result, "ok", None) is False:
-            raise TransportError(f"The command did not succeed.\n{result}")
+            _raise_failure(result)
         if show and host.zeppelin is not None:
             zeppelin.show(result, host.zeppelin)
         return result
@@ -47,7 +47,7 @@ def line_commands() -> dict[str, click.Command]:
 def cell_commands() -> dict[str, click.Command]:
     return {
         "plugin-add": _variant("plugin-add", _plugin_add, without="file"),
-        **({"run": app.commands["run"]} if "run" in app.commands else {}),
+        "run": app.commands["run"],
         "sql": sql,
     }
 
@@ -89,6 +89,14 @@ def _find(name: str, *, in_cell: bool) -> click.Command:
     if name in lines:
         raise SettingsError(f"{name} takes no cell. Write %transport {name}, with one %.")
     raise SettingsError(f"There is no command {name!r}. {suggestion(name, lines | cells)}")
+
+
+def _raise_failure(result: Any) -> NoReturn:
+    """A result that is not `ok` stops Run All, as its exit code stops a script."""
+    errors = getattr(result, "errors", {}).values()
+    if cause := next((e.__cause__ for e in errors if isinstance(e, PluginError)), None):
+        raise PluginError(str(result)) from cause
+    raise TransportError(str(result))
 
 
 @contextmanager

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import transport
 from transport import SettingsError, Stream
+from transport.call_settings import TABLE_SYNONYMS
 from transport.errors import Boundary, suggestion
 from transport.markup import counted
 from transport.redaction import scrub
 from transport_jupyter import chain, rendering
-from transport_jupyter.choices import FULL, Choices
+from transport_jupyter.choices import FULL, INCREMENTAL, LOG_BASED, Choices
 from transport_jupyter.host import Host, preferences
 from transport_jupyter.view import View
 from transport_jupyter.writing_code import PythonWriter, as_yaml
@@ -31,6 +32,7 @@ _SUFFIXES: dict[str, Language] = {
     ".yml": "yaml",
     ".json": "catalog",
 }
+_CHOSEN_HERE = {*TABLE_SYNONYMS, "select", "table", "sql", "columns", "replication", "refresh"}
 _NOTHING_TICKED = "Tick a stream first, or set picker.selection."
 
 
@@ -40,25 +42,26 @@ class Picker(View):
     def __init__(self, source: Any = None, /, *, host: Host | None = None, **settings: Any) -> None:
         super().__init__(host)
         self.chain = chain.entries(settings.pop("plugins", None))
-        with transport.get.reader(source, **settings) as reader:
-            self.catalog = reader.discover()
-        endpoint = reader.endpoint
+        endpoint = transport.get.reader(source, **settings).endpoint
         self.title = str(endpoint)
-        self.choices = Choices(self.catalog, is_tap=endpoint.provider.name == "singer")
-        chosen_here = {"select", "table", "stream", "sheet", "collection", "sql", "columns"}
-        chosen_here |= {"replication", "refresh"}
         self._source = source
-        self._settings = {name: v for name, v in settings.items() if name not in chosen_here}
+        self._settings = {name: v for name, v in settings.items() if name not in _CHOSEN_HERE}
+        # One reader serves throughout, since a tap's reader keeps what it has discovered.
+        self._reader = transport.get.reader(source, **self._settings)
+        with self._reader as reader:
+            self.catalog = reader.discover()
+        self.choices = Choices(self.catalog, is_tap=endpoint.provider.name == "singer")
         # A saved connection's own table or query holds until a call names another table.
-        saved = self._reader().endpoint.call
+        saved = self._reader.endpoint.call
         self._must_name_tables = saved.table is not None or saved.sql is not None
         self._saved_files: set[Path] = set()
         if endpoint.call.select or endpoint.call.table in self.catalog:
-            self._select(reader, endpoint.call.select or [str(endpoint.call.table)])
+            self._select(endpoint.call.select or [str(endpoint.call.table)], endpoint.call.columns)
         elif len(self.catalog) == 1:
             self.choices.tick(next(iter(self.catalog)), True)
         for name, how in (settings.get("replication") or {}).items():
-            self.choices.replicate(self.catalog[name], how["method"], how.get("key"))
+            method = how.get("method") or (INCREMENTAL if how.get("key") else FULL)
+            self.choices.replicate(self.catalog[name], method, how.get("key"))
 
     @property
     def selection(self) -> list[str]:
@@ -68,7 +71,7 @@ class Picker(View):
     @selection.setter
     def selection(self, patterns: Sequence[str]) -> None:
         if patterns:
-            self._select(self._reader(), patterns)
+            self._select(patterns)
         else:
             self.choices.clear()
         self._changed()
@@ -92,8 +95,13 @@ class Picker(View):
     def preview(self, stream: str | None = None, rows: int | None = None) -> pd.DataFrame:
         """A stream's first rows, through the plugins. No bookmark moves."""
         found = self._ticked()[0] if stream is None else self.catalog[stream]
-        with self._reader(**self._chosen([found]), plugins=self.plugins) as reader:
-            return reader.read(found.name, limit=rows or preferences.preview_rows)
+        settings: dict[str, Any] = {"select": self.choices.patterns([found])}
+        if found.method == LOG_BASED and not found.method_forced:
+            # Following a change log can leave a slot on the server.
+            settings["replication"] = {found.name: {"method": FULL}}
+        with self._reader as reader:
+            limit = rows or preferences.preview_rows
+            return reader.read(found.name, limit=limit, plugins=self.plugins, **settings)
 
     @property
     def code(self) -> str:
@@ -140,7 +148,7 @@ class Picker(View):
         from transport.singer_programs.catalogs import singer_catalog
 
         replication = self.choices.replication_setting(self._ticked())
-        with self._reader() as reader:
+        with self._reader as reader:
             return singer_catalog(reader, self.selection, replication)
 
     def text(self, language: Language) -> str:
@@ -191,9 +199,6 @@ class Picker(View):
         except SettingsError as error:
             return f"# {error}\n"
 
-    def _reader(self, **settings: Any) -> transport.Reader:
-        return transport.get.reader(self._source, **self._settings, **settings)
-
     def _ticked(self) -> list[Stream]:
         if streams := self.choices.streams():
             return streams
@@ -204,12 +209,12 @@ class Picker(View):
         select = {"select": self.choices.patterns(streams)}
         return {**select, "replication": replication} if replication else select
 
-    def _select(self, reader: transport.Reader, patterns: Sequence[str]) -> None:
-        patterns = (patterns,) if isinstance(patterns, str) else tuple(patterns)
-        only_these = {"select": patterns, "table": None, "sql": None}
-        endpoint = replace(reader.endpoint, call=reader.endpoint.call.model_copy(update=only_these))
-        with transport.Reader(endpoint) as selecting, Boundary(f"select from {self.title}"):
-            scans = selecting.start().scans(several=True)
+    def _select(self, patterns: Sequence[str], columns: Sequence[str] | None = None) -> None:
+        with self._reader as reader, Boundary(f"select from {self.title}"):
+            reading = reader.start(select=patterns, columns=columns)
+            unpinned = reading.endpoint.call.model_copy(update={"table": None, "sql": None})
+            reading.endpoint = replace(reading.endpoint, call=unpinned)
+            scans = reading.scans(several=True)
         self.choices.clear()
         for scan in scans:
             stream = self.catalog[scan.stream]

@@ -10,7 +10,7 @@ from tests.support.notebooks import add_plugin, control, saved_state
 from transport import PluginError, SettingsError
 from transport_jupyter import Bench
 
-pytestmark = pytest.mark.usefixtures("clinic")
+pytestmark = pytest.mark.usefixtures("clinic_db")
 
 PLUGINS = """
 import transport

@@ -7,7 +7,7 @@ from nbconvert import HTMLExporter
 import transport
 from tests.support.notebooks import write_notebook
 
-pytestmark = pytest.mark.usefixtures("clinic")
+pytestmark = pytest.mark.usefixtures("clinic_db")
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n"
 

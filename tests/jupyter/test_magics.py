@@ -10,7 +10,7 @@ import transport_jupyter
 from transport import NotFoundError, PluginError, SettingsError, TransportError, connections
 from transport.cli.app import app
 
-pytestmark = pytest.mark.usefixtures("clinic")
+pytestmark = pytest.mark.usefixtures("clinic_db")
 
 ADULTS = """%%transport plugin-add demo
 import transport

@@ -14,7 +14,7 @@ from transport import Catalog, Column, SettingsError, Stream, connections
 from transport_jupyter import Picker, run
 from transport_jupyter.personal import looks_personal
 
-pytestmark = pytest.mark.usefixtures("clinic")
+pytestmark = pytest.mark.usefixtures("clinic_db")
 
 KEY = "7c1f09be5a2d48e3b6a1f0d9c8e7b6a5"
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -163,18 +163,11 @@ def test_no_secret_or_row_enters_the_widget_or_the_code(tap, monkeypatch):
     assert "${TRANSPORT_KEY}" in picker.job()
 
 
-def test_a_password_in_a_url_is_not_written(postgresql_url_with_password):
-    url, password = postgresql_url_with_password
-    picker = Picker(url)
-    picker.selection = ["*"]
-    assert password not in picker.code + picker.job() + saved_state(picker)
-
-
-@pytest.fixture
-def postgresql_url_with_password(monkeypatch):
+def test_a_password_in_a_url_is_not_written(monkeypatch):
     monkeypatch.setattr(transport.Reader, "discover", lambda _: Catalog([Stream("t", ())]))
-    monkeypatch.setattr(Picker, "_select", lambda p, *_: p.choices.tick(p.catalog["t"], True))
-    return "postgresql://ana:s3cr%40t-word@127.0.0.1/ehr", "s3cr"
+    picker = Picker("postgresql://ana:s3cr%40t-word@127.0.0.1:1/ehr")
+    assert "s3cr" not in picker.code + picker.job() + saved_state(picker)
+    assert 'os.getenv("TRANSPORT_URL") or getpass(' in picker.code
 
 
 def test_a_secret_parameter_is_chosen_by_its_variables_name(shell):

@@ -5,7 +5,7 @@ import pytest
 import transport
 import transport_jupyter
 
-pytestmark = pytest.mark.usefixtures("clinic")
+pytestmark = pytest.mark.usefixtures("clinic_db")
 
 
 class Context:

@@ -22,7 +22,7 @@ _CHROMIUM_FLAGS = [
 
 
 @pytest.fixture
-def clinic(tmp_path, monkeypatch):
+def clinic_db(tmp_path, monkeypatch):
     """`clinic.db`, in the working directory."""
     monkeypatch.chdir(tmp_path)
     with closing(sqlite3.connect("clinic.db")) as database:
