@@ -1,6 +1,7 @@
 """Runs a magic's line: the shell's commands, and the few that differ in a notebook."""
 
 import copy
+import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +15,6 @@ from transport.cli.app import app
 from transport.cli.arguments import list_option, plugins_option, settings_option, source_settings
 from transport.cli.output import Message, Rows
 from transport.errors import Boundary, suggestion
-from transport.query import Query
 from transport.redaction import scrub
 from transport_jupyter import guide, recall, words, zeppelin
 from transport_jupyter.bench import Bench
@@ -95,8 +95,8 @@ def _raise_failure(result: Any) -> NoReturn:
     """A result that is not `ok` stops Run All, as its exit code stops a script."""
     errors = getattr(result, "errors", {}).values()
     if cause := next((e.__cause__ for e in errors if isinstance(e, PluginError)), None):
-        raise PluginError(str(result)) from cause
-    raise TransportError(str(result))
+        raise PluginError(repr(result)) from cause
+    raise TransportError(repr(result))
 
 
 @contextmanager
@@ -131,12 +131,10 @@ def _given(name: str) -> Any:
 
 def _with_variables(query: str, settings: Mapping[str, Any], host: Host) -> dict[str, Any]:
     """The settings, with the variable of each `:name` that they give no value."""
-    params = dict(settings.get("params") or {})
-    for name in Query(query).names():
-        if name not in params:
-            value = host.value(name)
-            # A Series, an array or a NumPy scalar, as Python's own values.
-            params[name] = value.tolist() if hasattr(value, "tolist") else value
+    # Which of these are parameters, and which lie in strings, is for the dialect to say.
+    names = re.findall(r":([^\W\d]\w*)", query)
+    params = {name: host.variables[name] for name in names if name in host.variables}
+    params |= settings.get("params") or {}
     return {**settings, "params": params} if params else dict(settings)
 
 

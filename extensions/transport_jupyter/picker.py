@@ -121,6 +121,8 @@ class Picker(View):
             read = f"frames = {{name: reader.read(name) for name in {listed}}}"
         else:
             read = "frames = reader.read_all()"
+        if not self.choices.is_tap and self.choices.replication_setting(streams):
+            read = f"# A cell reads every row. The job follows the replication settings.\n{read}"
         standard = sorted(writer.imports, key=lambda line: (line.startswith("from"), line))
         parts = ["\n".join(standard), "import transport", f"{reader}\n{read}\n"]
         return "\n\n".join(filter(None, parts))

@@ -50,7 +50,7 @@ import time, pandas as pd
 def endless():
     while True:
         time.sleep(0.02)
-        yield pd.DataFrame({"id": [99], "ward": ["x"]})
+        yield pd.DataFrame({"ward": ["x"]})
 frames = endless()
 """)
     progress = interrupted(kernel, "%transport write frames clinic.db --table visits")

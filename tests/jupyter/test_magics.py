@@ -145,7 +145,7 @@ jobs:
         ("%transport read clinic.db --table visit", NotFoundError, "visits"),
         ("%transport sql clinic.db", SettingsError, "%%transport sql"),
         ("%%transport read clinic.db\nx", SettingsError, "takes no cell"),
-        ("%%transport sql clinic.db\nSELECT :absent", SettingsError, "no variable 'absent'"),
+        ("%%transport sql clinic.db\nSELECT :absent", SettingsError, ":absent"),
         ("%%transport sql clinic.db --into 1x\nSELECT 1", SettingsError, "--into"),
     ],
 )
