@@ -82,6 +82,13 @@ def test_references_tokens_and_plugin_keys_are_secrets(notebook, monkeypatch):
     assert "Not looked for: the secret in 'auth'" in repr(result)
 
 
+def test_a_headers_token_and_a_taps_config_file_are_secrets(notebook, tmp_path):
+    (tmp_path / "tap.json").write_text('{"access_token": "from-the-file"}')
+    connections.add("tap", {"tap": "t", "config": str(tmp_path / "tap.json")})
+    connections.add("api", {"url": "http://h", "headers": {"Authorization": "Bearer bare-token"}})
+    assert len(found(notebook("from-the-file bare-token"))) == 2
+
+
 def test_a_short_secret_counts_only_as_a_whole_word(notebook):
     connections.add("old", {"provider": "mysql", "password": "test"})
     assert found(notebook("the latest tests")) == []

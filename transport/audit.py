@@ -21,6 +21,7 @@ _NOTEBOOKS = (".ipynb", ".zpln")
 _CHECKPOINTS = ".ipynb_checkpoints"
 # Anything shorter turns up by chance inside other words, and inside images.
 _SHORTEST_FOUND_INSIDE_WORDS = 7
+_SCHEME = re.compile(r"^(Bearer|Basic|Token) +", re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _ESCAPED_BREAK = re.compile(r"\\[nrt]")
 _PLACEHOLDER = re.compile(r"\*+|[xX]{3,}|\.{3}|…|\$\{.*\}|\$[A-Z_]+|\{.*\}|<.*>|%s|%\(\w+\)s")
@@ -81,11 +82,20 @@ def _saved_secrets(notes: list[str]) -> Iterator[tuple[str, str]]:
         for name, value in connection.settings.items():
             what = f"the secret in {name!r} of the connection {label!r}"
             key = "secret" if _is_masked(connection.settings, name) else name
-            for secret in secrets_in({key: _resolved(value)}):
+            for secret in secrets_in({key: _resolved(_loaded(name, value))}):
+                secret = _SCHEME.sub("", secret)
                 if documents.REFERENCE.fullmatch(secret):
                     notes.append(f"Not looked for: {what}, whose reference is not set.")
                 elif secret.strip():
                     yield secret, what
+
+
+def _loaded(name: str, value: Any) -> Any:
+    """A connector's config may be given as the file that holds it."""
+    with suppress(TransportError, OSError):
+        if name == "config" and isinstance(value, str):
+            return documents.load(documents.resolve(value))
+    return value
 
 
 def _is_masked(settings: Mapping[str, Any], name: str) -> bool:

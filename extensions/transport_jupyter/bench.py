@@ -29,6 +29,7 @@ class Bench(View):
         """What was found for each plugin, as far as the first that failed."""
         self.error: TransportError | None = None
         """Why the chain stopped, if it did."""
+        self._side_by_side: str | None = None
         self.run()
         if self.error and not (self.steps and self.steps[-1].error):
             raise self.error
@@ -60,7 +61,7 @@ class Bench(View):
         return f"plugins={writer.expression(self.plugins, 'plugins')}"
 
     def run(self) -> None:
-        self.steps, frame = [], self.before
+        self.steps, self._side_by_side, frame = [], None, self.before
         # Until the loop ends, so that a stopped run never passes for a whole one.
         self.error = PluginError("The run was stopped.")
         try:
@@ -104,7 +105,10 @@ class Bench(View):
         return f"{len(self.before):,} → {counted(len(after), 'row')} in {seconds}"
 
     def side_by_side(self) -> str:
-        return comparison.side_by_side(self.before, self.after, preferences.preview_rows)
+        if self._side_by_side is None:
+            rows = preferences.preview_rows
+            self._side_by_side = comparison.side_by_side(self.before, self.after, rows)
+        return self._side_by_side
 
     def shown_code(self) -> str:
         try:

@@ -1,8 +1,12 @@
 """Where a command runs: the user's variables, their defaults, and what can be shown there."""
 
+import contextvars
+import signal
 import sys
+import threading
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -64,6 +68,28 @@ class Host:
     def is_unattended(self) -> bool:
         """Whether a program such as nbconvert runs the cell, so that nobody can click."""
         return not _shell().get_parent().get("content", {}).get("allow_stdin", True)
+
+
+def on_main_thread(action: Callable[[], None]) -> None:
+    """JupyterLab sends a widget's events to another thread, which the stop button cannot reach."""
+    kernel = getattr(_shell(), "kernel", None)
+    if kernel is None or threading.current_thread() is threading.main_thread():
+        action()
+        return
+    done = threading.Event()
+
+    def stoppable() -> None:
+        idle_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            # One that got out would end the kernel's event loop.
+            with suppress(KeyboardInterrupt):
+                action()
+        finally:
+            signal.signal(signal.SIGINT, idle_handler)
+            done.set()
+
+    kernel.io_loop.add_callback(contextvars.copy_context().run, stoppable)
+    done.wait()
 
 
 def _has_forms(candidate: object) -> bool:

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import yaml
@@ -14,15 +14,21 @@ from transport.redaction import scrub, secrets_in, spellings
 from transport_jupyter.host import Host
 
 _LINE = 88
+_FOREIGN = {"config", "headers"}
+_SUSPECT_NAME = re.compile(
+    r"(^|[-_])(pass|pw|pat|pin|sas|jwt|dsn|auth|(?<!primary_)(?<!replication_)key)$", re.IGNORECASE
+)
+_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
+# Names that the picker itself wrote. One of them may be spelt like a weak password.
+_NEVER_SECRET = {"select", "table", "replication", "cursor", "use", "label", "provider"}
 
 
 class Secrets:
     """Tells which values in some settings are secret, or have a secret inside them."""
 
     def __init__(self, settings: object) -> None:
-        self._spellings = {
-            s for secret in secrets_in(settings) if secret for s in spellings(secret)
-        }
+        found = [*secrets_in(settings), *_suspects(settings)]
+        self._spellings = {form for secret in found if secret for form in spellings(secret)}
 
     def within(self, value: object) -> bool:
         match value:
@@ -41,6 +47,22 @@ class Secrets:
             case str() | int():
                 return str(value) in self._spellings or scrub(str(value)) != str(value)
         return hasattr(value, "get_secret_value")
+
+
+def _suspects(value: object, name: str = "", foreign: bool = False) -> Iterator[str]:
+    """A tap or an API names its own settings, so there a secret is also told by its look."""
+    if isinstance(value, Mapping):
+        for inner, item in value.items():
+            yield from _suspects(item, str(inner), foreign or name in _FOREIGN)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _suspects(item, name, foreign)
+    elif (
+        foreign
+        and isinstance(value, str)
+        and (_SUSPECT_NAME.search(name) or _TOKEN.fullmatch(value))
+    ):
+        yield value
 
 
 class _Variables:
@@ -96,10 +118,6 @@ class PythonWriter:
         if str(getattr(value, "__name__", "")).isidentifier():
             return str(value.__name__)
         raise SettingsError(f"Put the value of {setting} in a variable, so that code can name it.")
-
-
-# Names that the picker itself wrote. One of them may be spelt like a weak password.
-_NEVER_SECRET = frozenset({"select", "table", "replication", "cursor", "use", "label", "provider"})
 
 
 def _inner(setting: str, name: object) -> str:

@@ -4,11 +4,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from transport_jupyter import Bench
 
 import transport
 from tests.support.notebooks import add_plugin, control, saved_state
 from transport import PluginError, SettingsError
-from transport_jupyter import Bench
 
 pytestmark = pytest.mark.usefixtures("clinic_db")
 

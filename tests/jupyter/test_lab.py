@@ -16,6 +16,14 @@ import transport
 def adults(frame, minimum=18):
     return frame[frame.age >= minimum]
 """
+SLOW_PLUGIN = """import time
+
+def slow(frame, seconds=0):
+    time.sleep(seconds)
+    return frame
+
+%transport plugin-test $slow
+"""
 
 
 def test_a_real_tap_is_picked_and_a_plugin_is_tried(jupyter_folders, tmp_path):
@@ -59,6 +67,13 @@ def test_a_real_tap_is_picked_and_a_plugin_is_tried(jupyter_folders, tmp_path):
         output.get_by_label("minimum").fill("forty")
         output.get_by_label("minimum").press("Enter")
         expect(output.locator(".tp-bench .tp-problem")).to_contain_text("TypeError")
+
+        output = lab.run_new_cell(SLOW_PLUGIN)
+        output.get_by_label("seconds").fill("600")
+        output.get_by_label("seconds").press("Enter")
+        expect(output.locator(".tp-top")).to_contain_text("Running")
+        lab.command("notebook:interrupt-kernel")
+        expect(output.locator(".tp-notice")).to_have_text("Stopped.")
 
         output = lab.run_new_cell(
             "import ipywidgets\nstate = str(ipywidgets.Widget.get_manager_state())\n"

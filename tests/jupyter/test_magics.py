@@ -3,10 +3,10 @@ from contextlib import closing
 
 import pandas as pd
 import pytest
+import transport_jupyter
 from IPython.core.completer import provisionalcompleter
 
 import transport
-import transport_jupyter
 from transport import NotFoundError, PluginError, SettingsError, TransportError, connections
 from transport.cli.app import app
 

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
+from transport_jupyter import Picker, run
+from transport_jupyter.personal import looks_personal
 
 import transport
 from tests.support.notebooks import add_plugin, control, saved_state, widgets_in
 from transport import Catalog, Column, SettingsError, Stream, connections
-from transport_jupyter import Picker, run
-from transport_jupyter.personal import looks_personal
 
 pytestmark = pytest.mark.usefixtures("clinic_db")
 
@@ -161,6 +161,14 @@ def test_no_secret_or_row_enters_the_widget_or_the_code(tap, monkeypatch):
     monkeypatch.setenv("TRANSPORT_API_TOKEN", token)
     assert_frame_equal(executed(picker.code)["df"].head(8), picker.preview())
     assert "${TRANSPORT_KEY}" in picker.job()
+
+
+@pytest.mark.parametrize(("name", "secret"), [("key", "open sesame"), ("grant", "a1b2c3d4" * 3)])
+def test_a_taps_secret_is_hidden_under_an_unusual_name(tap, name, secret):
+    tap["config"] |= {name: secret, "primary_key": "id"}
+    picker = Picker(**tap, select="patients")
+    assert secret not in picker.code + picker.job()
+    assert '"primary_key": "id"' in picker.code
 
 
 def test_a_password_in_a_url_is_not_written(monkeypatch):

@@ -1,9 +1,9 @@
 """Against a stand-in for Zeppelin's `z`, which keeps each form's value between runs."""
 
 import pytest
+import transport_jupyter
 
 import transport
-import transport_jupyter
 
 pytestmark = pytest.mark.usefixtures("clinic_db")
 

@@ -52,9 +52,9 @@ def shell(jupyter_folders, monkeypatch):
     """An IPython shell with the extension loaded. `shell.value(code)` gives a cell's result."""
     from IPython.core.interactiveshell import InteractiveShell
     from traitlets.config import Config
+    from transport_jupyter import host, recall
 
     from transport.progress import Progress
-    from transport_jupyter import host, recall
 
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     monkeypatch.setattr(Progress, "quiet_seconds", Progress.quiet_seconds)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import ipywidgets as ipw
@@ -9,6 +10,7 @@ import ipywidgets as ipw
 from transport import PluginError, TransportError
 from transport.errors import Boundary
 from transport_jupyter import rendering
+from transport_jupyter.host import on_main_thread
 
 
 def classed(widget: Any, classes: str) -> Any:
@@ -73,6 +75,9 @@ class Events:
         return widget
 
     def run(self, action: Callable[[], object]) -> None:
+        on_main_thread(partial(self._report_failure, action))
+
+    def _report_failure(self, action: Callable[[], object]) -> None:
         self.notice.value = ""
         try:
             with Boundary("update the view"):
