@@ -32,8 +32,11 @@ def side_by_side(before: pd.DataFrame, after: pd.DataFrame | None, rows: int) ->
     changes = compare(before, after)
     left, right = [], []
     for old, new in _pairs(changes, rows):
-        marks = changes.cells.iloc[new] if new is not None else {}
-        changed = {name for name, differs in marks.items() if differs}
+        changed = (
+            set()
+            if new is None
+            else set(changes.cells.columns[changes.cells.iloc[new].to_numpy(bool)])
+        )
         left.append((old, "tp-dropped" if new is None else "", changed))
         right.append((new, "tp-added" if old is None else "", changed))
     sides = _side("Before", before, left, dict.fromkeys(changes.dropped, "tp-dropped"), changes)
@@ -64,7 +67,7 @@ def _is_one_sided(pair: _Pair) -> bool:
 def _side(
     label: str,
     frame: pd.DataFrame,
-    rows: Sequence[tuple[int | None, str, set[object]]],
+    rows: Sequence[tuple[int | None, str, set[str]]],
     column_kinds: Mapping[str, str],
     changes: Changes | None = None,
 ) -> str:

@@ -22,7 +22,7 @@ _MAGIC = re.compile(r"\s*(?:[\w., ]+=\s*)?(?P<escape>%%?)transport\s+(?P<words>.
 _PLAIN_WORD = re.compile(r"[\w.@/:~+-]+")
 
 
-@context_matcher(priority=100)
+@context_matcher(priority=100)  # type: ignore[untyped-decorator]
 def transport_matcher(context: CompletionContext) -> SimpleMatcherResult:
     magic = _MAGIC.fullmatch(context.text_until_cursor)
     if magic is None:

@@ -1,6 +1,7 @@
 """How the picker and the bench appear: as a widget where that works, and else as a page."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -44,8 +45,9 @@ class View(ABC):
             self.widget.refresh()
 
     def _ipython_display_(self) -> None:
-        from IPython.display import display
+        import IPython.display
 
+        display: Callable[..., Any] = IPython.display.display
         if self.host.zeppelin is not None:
             return
         static = {"text/plain": repr(self), "text/html": self._repr_html_()}
