@@ -23,6 +23,9 @@ from transport_jupyter.writing_code import PythonWriter, as_yaml
 if TYPE_CHECKING:
     import pandas as pd
 
+    from transport.call_settings import ReadSettings
+    from transport.endpoint import Endpoint
+
 type Language = Literal["python", "yaml", "catalog"]
 
 LANGUAGES: dict[Language, str] = {"python": "Python", "yaml": "Job", "catalog": "Singer catalog"}
@@ -33,6 +36,7 @@ _SUFFIXES: dict[str, Language] = {
     ".json": "catalog",
 }
 _CHOSEN_HERE = {*TABLE_SYNONYMS, "select", "table", "sql", "columns", "replication", "refresh"}
+_FIELDS_IN_A_SHOWN_CATALOG = 300
 _NOTHING_TICKED = "Tick a stream first, or set picker.selection."
 
 
@@ -46,14 +50,14 @@ class Picker(View):
         self.title = str(endpoint)
         self._source = source
         self._settings = {name: v for name, v in settings.items() if name not in _CHOSEN_HERE}
+        # A saved connection's own table or query holds until a call names another table.
+        saved = transport.get.reader(source, **self._settings).endpoint
+        self._must_name_tables = saved.call.table is not None or saved.call.sql is not None
         # One reader serves throughout, since a tap's reader keeps what it has discovered.
-        self._reader = transport.get.reader(source, **self._settings)
+        self._reader = transport.Reader(_of_all_tables(saved))
         with self._reader as reader:
             self.catalog = reader.discover()
         self.choices = Choices(self.catalog, is_tap=endpoint.provider.name == "singer")
-        # A saved connection's own table or query holds until a call names another table.
-        saved = self._reader.endpoint.call
-        self._must_name_tables = saved.table is not None or saved.sql is not None
         self._saved_files: set[Path] = set()
         if endpoint.call.select or endpoint.call.table in self.catalog:
             self._select(endpoint.call.select or [str(endpoint.call.table)], endpoint.call.columns)
@@ -130,7 +134,8 @@ class Picker(View):
     def job(self, target: Any = None) -> str:
         """A job file that loads the selection into a label, a path, a URL or settings."""
         target = _store(target or preferences.job_target)
-        jobs: dict[str, Any] = {}
+        endpoint, jobs = self._reader.endpoint, dict[str, Any]()
+        origin = endpoint.label or Path(scrub(endpoint.options.location())).stem or "source"
         for streams in self._job_groups():
             how, alone = self.choices.replication(streams[0]), len(streams) == 1
             source = {**_store(self._source), **self._settings, **self._chosen(streams)}
@@ -140,8 +145,11 @@ class Picker(View):
                 job["target"] = {**target, "if_exists": "replace"}
             elif not self.choices.is_tap:
                 job["cursor"] = how.key
-            name = re.sub(r"\W+", "_", streams[0].name if alone else how.method.lower()).strip("_")
-            name = name if name and name not in jobs else f"{name}_{len(jobs) + 1}"
+            # Bookmarks are kept under a job's name, so it tells the source too.
+            name = re.sub(
+                r"\W+", "_", f"{origin}_{streams[0].name if alone else how.method.lower()}"
+            )
+            name = name if name not in jobs else f"{name}_{len(jobs) + 1}"
             jobs[name] = job | ({"plugins": self.plugins} if self.chain else {})
         return as_yaml({"jobs": jobs})
 
@@ -157,6 +165,13 @@ class Picker(View):
         if language == "catalog":
             return json.dumps(self.singer_catalog(), indent=2, ensure_ascii=False) + "\n"
         return self.code if language == "python" else self.job()
+
+    def shown_text(self, language: Language) -> str:
+        """What a view shows of `text`, on every click. A catalog lists all of its source."""
+        fields = sum(len(stream.columns) for stream in self.catalog)
+        if language == "catalog" and fields > _FIELDS_IN_A_SHOWN_CATALOG:
+            return "# This catalog is too long to show. Save it to a file."
+        return self.text(language)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Write the cell (.py), the job (.yaml) or the Singer catalog (.json) to a file."""
@@ -213,10 +228,7 @@ class Picker(View):
 
     def _select(self, patterns: Sequence[str], columns: Sequence[str] | None = None) -> None:
         with self._reader as reader, Boundary(f"select from {self.title}"):
-            reading = reader.start(select=patterns, columns=columns)
-            unpinned = reading.endpoint.call.model_copy(update={"table": None, "sql": None})
-            reading.endpoint = replace(reading.endpoint, call=unpinned)
-            scans = reading.scans(several=True)
+            scans = reader.start(select=patterns, columns=columns).scans(several=True)
         self.choices.clear()
         for scan in scans:
             stream = self.catalog[scan.stream]
@@ -232,6 +244,12 @@ class Picker(View):
             shares = (is_full or self.choices.is_tap) and not self._must_name_tables
             groups.setdefault(is_full if shares else stream.name, []).append(stream)
         return list(groups.values())
+
+
+def _of_all_tables(endpoint: Endpoint[ReadSettings]) -> Endpoint[ReadSettings]:
+    unset = {"table": None, "sql": None}
+    settings = {name: value for name, value in endpoint.settings.items() if name not in unset}
+    return replace(endpoint, settings=settings, call=endpoint.call.model_copy(update=unset))
 
 
 def _store(store: Any) -> dict[str, Any]:

@@ -114,7 +114,8 @@ def cell(value: Any, kind: str = "") -> str:
 
     if pd.isna(value) is True:
         return f'<td class="tp-null {kind}">null</td>'
-    text = printable(str(value))
+    is_date = isinstance(value, pd.Timestamp) and value.unit == "s" and value.tz is None
+    text = printable(str(value).removesuffix(" 00:00:00") if is_date else str(value))
     text = text if len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 1]}…"
     number = "tp-number " if pd.api.types.is_number(value) else ""
     return f'<td class="{number}{kind}">{html_text(text)}</td>'

@@ -82,7 +82,7 @@ def _picker(picker: Picker, z: Any) -> None:
     html = rendering.heading("Catalog", picker.title, picker.summary()) + rendering.catalog(choices)
     previews = []
     try:
-        html += rendering.code(picker.text(language))
+        html += rendering.code(picker.shown_text(language))
         if wants_preview:
             previews = [picker.preview(s.name) for s in choices.streams()[:_STREAMS_WITH_FORMS]]
     except TransportError as error:

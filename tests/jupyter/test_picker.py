@@ -84,6 +84,7 @@ def test_a_connections_own_table_does_not_hide_the_others_and_its_mask_stays():
     assert (
         list(frames["patients"]) == list(picker.preview("patients")) == ["id", "last_name", "age"]
     )
+    assert len(picker.singer_catalog()["streams"]) == 2
     run("run", picker.job("out.db"))
     assert "ssn" not in transport.get.reader("out.db").read("patients")
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from transport_jupyter.picker import Picker
 
 _FILE_NAMES = {"python": "selection.py", "yaml": "jobs.yaml", "catalog": "catalog.json"}
+_NO_PLUGINS = rendering.badge("warn", "A Singer catalog holds no plugins. The job does.")
 
 
 class PickerBox(ipw.VBox):  # type: ignore[misc]
@@ -122,7 +123,9 @@ class PickerBox(ipw.VBox):  # type: ignore[misc]
         show_if(self._key, how.key)
         self._preview.disabled = not picker.catalog
         try:
-            self._code.value = rendering.code(picker.text(self._language.value))
+            language = self._language.value
+            caution = _NO_PLUGINS if language == "catalog" and picker.chain else ""
+            self._code.value = caution + rendering.code(picker.shown_text(language))
         except TransportError as error:
             self._code.value = rendering.code(f"# {error}")
 
