@@ -20,7 +20,7 @@ class Report:
 
     def __repr__(self) -> str:
         tables = [(name, counted(rows, "row")) for name, rows in self.tables.items()]
-        remarks = [*self.notes, *map(_spelled_out, self.receipts)]
+        remarks = [*self.notes, *map(_receipt_title, self.receipts)]
         lines = [*text_table(tables, numeric=1), *(f"  {printable(line)}" for line in remarks)]
         return "\n".join([self._headline(), *lines])
 
@@ -28,8 +28,8 @@ class Report:
         tables = [(name, f"{rows:,}") for name, rows in self.tables.items()]
         notes = "".join(f"<li>{html_text(note)}</li>" for note in self.notes)
         receipts = "".join(
-            f"<details><summary>Receipt from {html_text(str(receipt.get('plugin')))}</summary>"
-            f"{html_text(_spelled_out(receipt))}</details>"
+            f"<details><summary>{html_text(_receipt_title(receipt))}</summary>"
+            f"{_listed(receipt)}</details>"
             for receipt in self.receipts
         )
         return (
@@ -44,8 +44,17 @@ class Report:
         return f"Read {read} and wrote {self.rows_written:,} in {self.seconds:.2f} s"
 
 
-def _spelled_out(facts: Mapping[str, Any]) -> str:
-    return ", ".join(
-        f"{name} ({_spelled_out(fact)})" if isinstance(fact, Mapping) else f"{name}: {fact}"
+def _receipt_title(receipt: Mapping[str, Any]) -> str:
+    return f"Receipt from {receipt.get('plugin')} for {receipt.get('table')}, in .receipts"
+
+
+def _listed(facts: Mapping[str, Any]) -> str:
+    """A list in which the innermost facts share a line."""
+    if not any(isinstance(fact, Mapping) for fact in facts.values()):
+        return html_text(", ".join(f"{name} {fact}" for name, fact in facts.items()))
+    items = "".join(
+        f"<li>{html_text(str(name))}: "
+        f"{_listed(fact) if isinstance(fact, Mapping) else html_text(str(fact))}</li>"
         for name, fact in facts.items()
     )
+    return f"<ul>{items}</ul>"
