@@ -149,7 +149,8 @@ class _Cell:
             self._handle = sys.modules["IPython"].display.display(bundle, raw=True, display_id=True)
 
     def clear(self) -> None:
-        self._handle.update({"text/plain": ""}, raw=True)
+        if self._handle:
+            self._handle.update({"text/plain": ""}, raw=True)
 
 
 def _screen() -> _Screen | None:

@@ -45,23 +45,21 @@ def side_by_side(before: pd.DataFrame, after: pd.DataFrame | None, rows: int) ->
 
 
 def _pairs(changes: Changes, rows: int) -> list[_Pair]:
-    """The first rows, with up to half of the room kept for later ones that differ."""
-    differs = changes.cells.any(axis=1).tolist()
+    """The first rows. If none of them differs, half make way for later ones that do."""
+    edited = changes.cells.any(axis=1).tolist()
     survivors = set(changes.origins)
     pairs: list[_Pair] = [(old, new) for new, old in enumerate(changes.origins)]
     pairs += [(old, None) for old in range(changes.rows_before) if old not in survivors]
     pairs.sort(key=lambda pair: changes.rows_before if pair[0] is None else pair[0])
-    touched = [
-        (old, new) for old, new in pairs[rows:] if old is None or new is None or differs[new]
-    ]
-    later = touched[: rows // 2] if not any(map(_is_one_sided, pairs[:rows])) else []
-    if any(new is not None and differs[new] for _, new in pairs[:rows]):
-        later = list(filter(_is_one_sided, later))
+
+    def differs(pair: _Pair) -> bool:
+        old, new = pair
+        return old is None or new is None or edited[new]
+
+    if any(map(differs, pairs[:rows])):
+        return pairs[:rows]
+    later = list(filter(differs, pairs))[: rows // 2]
     return pairs[: rows - len(later)] + later
-
-
-def _is_one_sided(pair: _Pair) -> bool:
-    return None in pair
 
 
 def _side(

@@ -113,6 +113,14 @@ def test_a_fault_appears_in_the_widget_without_the_value_that_it_quotes(bench):
     assert "Zyxwell" not in state
 
 
+def test_a_key_is_used_and_never_shown(shell):
+    key = "7c1f09be5a2d48e3b6a1f0d9c8e7b6a5"
+    bench = shell.value(f"%transport plugin-test pseudonymize --set columns=name --set key={key}")
+    assert bench.ok
+    assert key not in saved_state(bench) + repr(bench) + bench._repr_html_()
+    assert "getpass(" in bench.code
+
+
 def test_what_cannot_be_tried_at_all_is_an_error(shell):
     with pytest.raises(PluginError, match="nope"):
         shell.value("%transport plugin-test nope.adults")
