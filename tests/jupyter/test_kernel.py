@@ -44,6 +44,22 @@ def test_stop_ends_a_query_and_a_job_and_the_kernel_goes_on(kernel):
     assert shown(messages) == []
 
 
+def test_stop_ends_a_silent_server_a_silent_tap_and_duckdb(kernel):
+    kernel.run("""
+import socket, sys, transport
+silent = socket.create_server(("127.0.0.1", 0))
+url = f"http://127.0.0.1:{silent.getsockname()[1]}/rows"
+tap = [sys.executable, "-c", "import sys, time; '--help' in sys.argv or time.sleep(600)"]
+catalog = {"streams": [{"stream": "s", "tap_stream_id": "s", "schema": {}, "metadata": []}]}
+settings = {"provider": "singer", "tap": tap, "catalog": catalog}
+transport.connections.add("tap", settings)
+transport.get.writer("d.duckdb").write({"a": [1]}, "t")
+""")
+    interrupted(kernel, "%transport read $url")
+    interrupted(kernel, "%transport read tap --table s")
+    interrupted(kernel, f"%%transport sql d.duckdb\n{ENDLESS}")
+
+
 def test_stop_ends_a_write_and_commits_none_of_it(kernel):
     kernel.run("""
 import time, pandas as pd

@@ -52,11 +52,8 @@ def test_a_real_tap_is_picked_and_a_plugin_is_tried(jupyter_folders, tmp_path):
         expect(page.locator(".tp-rows")).not_to_contain_text("ssn")
 
         code = picker.locator(".tp-code").inner_text()
-        compared = (
-            "print('same:', df[['id', 'surname']].equals(picker.preview()[['id', 'surname']]))"
-        )
-        output = lab.run_new_cell(f"{code}\n{compared}\nprint(list(df) == list(picker.preview()))")
-        expect(output).to_have_text("same: True\nTrue")
+        output = lab.run_new_cell(f"{code}\nprint(len(df), df.equals(picker.preview()))")
+        expect(output).to_have_text("3 True")
 
         output = lab.run_new_cell("%transport plugin-test demo.adults --data df")
         expect(output.locator("tr.tp-dropped")).to_have_count(1)
