@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from transport.contract import BATCH_ROWS
 from transport.errors import DataError
+from transport.values.json_values import python_values
 from transport.values.kinds import Column, as_json, kind
 from transport.values.numbers import fitting_decimal
 from transport.values.objects import column_from_objects
@@ -106,7 +107,8 @@ def decoded(
         return
     first = list(tables if whole else islice(tables, 2))
     if whole or len(first) == 1:
-        table = concat(first)
+        blends = _blends(first) if loose and len(first) > 1 else set()
+        table = concat([_blended(table, blends) for table in first])
         columns = zip(names, table.columns, strict=True)
         yield pa.table([_first_fit(c, loose.get(name, ())) for name, c in columns], names)
         return
@@ -114,6 +116,31 @@ def decoded(
         for table in chain(first, tables):
             spool.add(table)
         yield from _decided(spool, loose)
+
+
+def mixed(values: Sequence[Any]) -> Column:
+    """Numbers, text and bytes in one column. JSON, which holds other mixtures, has no bytes."""
+    types = {int: pa.int64(), float: pa.float64(), str: pa.string(), bytes: pa.binary()}
+    parts = [pa.array([v if type(v) is c else None for v in values], t) for c, t in types.items()]
+    codes = pa.array([0 if v is None else list(types).index(type(v)) for v in values], pa.int8())
+    return pa.chunked_array([pa.UnionArray.from_sparse(codes, parts)])
+
+
+def _blends(tables: Iterable[pa.Table]) -> set[str]:
+    """The columns that hold bytes in one batch, and something else in another."""
+    kinds: dict[str, set[str]] = {}
+    for schema in {table.schema for table in tables}:
+        for column in schema:
+            own = {"bytes", "text"} if pa.types.is_union(column.type) else {kind(column.type)}
+            kinds.setdefault(column.name, set()).update(own - {"null"})
+    return {name for name, found in kinds.items() if found > {"bytes"}}
+
+
+def _blended(table: pa.Table, names: set[str]) -> pa.Table:
+    for name in names:
+        position = table.schema.get_field_index(name)
+        table = table.set_column(position, name, mixed(python_values(table[name])))
+    return table
 
 
 def _attempt(conversion: Conversion, column: Column) -> Column | None:
@@ -134,16 +161,27 @@ def _first_fit(column: Column, conversions: Sequence[Conversion]) -> Column:
     return next((result for result in results if result is not None), column)
 
 
+@dataclass(frozen=True)
+class _Again:
+    """Tables that can be walked more than once."""
+
+    walk: Callable[[], Iterator[pa.Table]]
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        return self.walk()
+
+
 def _decided(spool: Spool, loose: dict[str, tuple[Conversion, ...]]) -> Iterator[pa.Table]:
-    raw = common_schema(spool)
+    blends = _blends(spool)
+    raw = common_schema(_Again(lambda: (_blended(table, blends) for table in spool)))
     fitting = {name: list(conversions) for name, conversions in loose.items()}
     for table in spool:
-        table = in_schema(table, raw)
+        table = in_schema(_blended(table, blends), raw)
         for name, conversions in fitting.items():
             conversions[:] = [c for c in conversions if _attempt(c, table[name]) is not None]
     with Spool() as converted:
         for table in spool:
-            columns = zip(raw.names, in_schema(table, raw).columns, strict=True)
+            columns = zip(raw.names, in_schema(_blended(table, blends), raw).columns, strict=True)
             converted.add(pa.table({n: _first_fit(c, fitting.get(n, ())) for n, c in columns}))
         schema = common_schema(converted)
         for table in converted:

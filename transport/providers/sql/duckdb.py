@@ -124,6 +124,9 @@ class DuckdbSession(Session):
 
     def begin(self) -> None:
         self.run("begin transaction" + " read only" * (self.access is not Access.WRITE))
+        schema = self.options.schema
+        if schema and self.ask(f"from duckdb_schemas() where schema_name = {MARK}", schema):
+            self.run(f"use {self.quote(schema)}")
 
     def cancel(self) -> None:
         with suppress(duckdb.Error):

@@ -85,6 +85,9 @@ def engine_for(options: SqlOptions) -> sa.Engine:
             arguments[timeout] = options.connect_timeout
         if url.get_backend_name() == "sqlite":
             arguments |= {"timeout": options.lock_timeout, "check_same_thread": False}
+        if url.get_driver_name() == "pymysql" and url.password:
+            # PyMySQL would encode it as Latin-1.
+            arguments["password"] = url.password.encode()
         arguments |= options.driver_arguments()
         return sa.create_engine(url, poolclass=sa.NullPool, connect_args=arguments)
     except sa.exc.NoSuchModuleError:

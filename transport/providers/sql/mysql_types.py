@@ -13,6 +13,7 @@ from transport.providers.sql.decoding import Conversion, Decoder, cast_to, clock
 from transport.providers.sql.encoding import sql_text
 from transport.providers.sql.session import UNTYPED, fact, native_type, stored_field
 from transport.providers.sql.storing import unit_for, usual_type
+from transport.values.casting import cast_exact, try_cast
 from transport.values.kinds import JSON, Column, decimal_type, kind
 
 # Comments say what a column holds where the database has no type for it. TIMESTAMP starts in
@@ -59,6 +60,9 @@ def field(name: str, declared: str, comment: str = "", *, writing: bool = False)
         facts["digits"] = sum(size[:1])
     if (data_type := _COMMENTED.get((base, comment))) is not None:
         facts["commented"] = True
+    elif declared == "tinyint(1)":
+        # It is what BOOLEAN declares, and it holds small integers too.
+        data_type, facts["any_type"] = pa.int8(), True
     elif base in _INTEGER_BITS:
         data_type = pa.type_for_alias(f"{'u' * ('unsigned' in declared)}int{_INTEGER_BITS[base]}")
     elif base == "decimal":
@@ -186,6 +190,10 @@ def _clock(microseconds: int) -> str:
 def as_text(column: Column, stored: pa.Field) -> Column:
     """The text from which the server makes the same values. Bytes stay as they are."""
     own = kind(column.type)
+    if fact(stored, "any_type") and fact(stored, "base") == "tinyint":
+        fitted = try_cast(column, pa.int8())
+        column = cast_exact(column, pa.bool_(), stored.name) if fitted is None else fitted
+        return sql_text(column.cast(pa.int8()))
     if fact(stored, "any_type") and own not in {"time", "duration", "text", "null"}:
         raise DataError(f"Column {stored.name!r} is time, and the values are {own}. Convert them.")
     if fact(stored, "base") == "enum":
@@ -211,7 +219,7 @@ def as_text(column: Column, stored: pa.Field) -> Column:
         case "float":
             column = column.cast(pa.float64())
         case "duration":
-            column = column.cast(pa.duration("us")).cast(pa.int64())
+            column = cast_exact(column, pa.duration("us"), stored.name).cast(pa.int64())
             if fact(stored, "any_type"):
                 clocks = [None if m is None else _clock(m) for m in column.to_pylist()]
                 return pa.chunked_array([clocks], pa.string())

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 _MOST_SETTINGS = 100
 _BEGIN_READING = (
-    "begin isolation level repeatable read read only; set local datestyle = iso; "
+    "begin isolation level read committed read only; set local datestyle = iso; "
     "set local intervalstyle = iso_8601; set local extra_float_digits = 3; "
     # Once a query has run, the transaction can no longer be made writable.
     "select 1"
@@ -263,6 +263,7 @@ class PostgresqlSession(Session):
         name = self.temporary_name().name
         if self._psycopg:
             self._prepared(sql, values)
+        self.ask(_locking(sql), *values)
         self.run(f"declare {name} no scroll cursor for {sql}", values)
         return Rows(fields, fetched(_ServerCursor(self, name), [column.name for column in fields]))
 
@@ -278,6 +279,7 @@ class PostgresqlSession(Session):
             arrow = self._reading_connection()
             for group in settings:
                 arrow.run(*group)
+            arrow.run(_locking(sql))
             yield from arrow.batches(sql)
         except BaseException as error:
             self.cancel()
@@ -448,6 +450,11 @@ class PostgresqlSession(Session):
             self.run(" overriding system value values (".join(statement.rsplit(" values (", 1)))
         else:
             super().merge(table, staged, schema, key)
+
+
+def _locking(sql: str) -> str:
+    """Takes a query's locks. If its snapshot came first, a replaced table would look empty."""
+    return f"explain {sql}"
 
 
 class _ServerCursor:

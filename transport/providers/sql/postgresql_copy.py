@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from transport.errors import DataError
 from transport.providers.sql.encoding import contents, hexadecimal, slices, sql_text, tab_separated
 from transport.providers.sql.postgresql_types import BINARY, TEXTS, base_of
+from transport.values.casting import cast_exact
 from transport.values.json_values import encode, python_values
 from transport.values.kinds import Column, kind, storage
 
@@ -125,13 +126,15 @@ def text_rows(data: pa.Table, schema: pa.Schema) -> Iterator[memoryview]:
 
 def as_text(column: Column, stored: pa.Field) -> Column:
     """The text from which the server makes the same values, whatever its settings."""
+    if base_of(stored) == "interval" and kind(column.type) != "text":
+        column = cast_exact(column, pa.duration("us"), stored.name)
     match kind(column.type):
         case "bytes":
             return hexadecimal(column, "\\x")
         case "timestamptz":
             return pc.binary_join_element_wise(sql_text(column), "+00", "")
         case "duration":
-            micros = column.cast(pa.duration("us")).cast(pa.int64()).to_pylist()
+            micros = column.cast(pa.int64()).to_pylist()
             return pa.chunked_array(
                 [[None if m is None else _interval(m) for m in micros]], "string"
             )

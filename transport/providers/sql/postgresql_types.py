@@ -56,7 +56,16 @@ def field(name: str, base: str, modifier: int, native: str, *, writing: bool) ->
         if writing and base.startswith("timestamp"):
             data_type = pa.timestamp(unit_for(digits), "UTC" if base == "timestamptz" else None)
     data_type = pa.large_string() if data_type is None else data_type
-    return stored_field(name, data_type, native, base=base, max_length=length, digits=digits)
+    # An interval takes durations, and the text in which one with months is read.
+    return stored_field(
+        name,
+        data_type,
+        native,
+        base=base,
+        max_length=length,
+        digits=digits,
+        any_type=base == "interval" or None,
+    )
 
 
 def base_of(column: pa.Field) -> str:

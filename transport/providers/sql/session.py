@@ -247,6 +247,10 @@ class Session(ABC):
         cursor = self.link.execute(self.cursor(), sql, values)
         return Rows(fields, fetched(cursor, [column.name for column in fields]))
 
+    def fetch_all(self, relation: Relation, fields: Sequence[pa.Field]) -> Rows | None:
+        """Every row of a table, if there is a faster way to get them than `fetch`."""
+        return None
+
     @abstractmethod
     def fetch_as_typed(self, sql: str, values: Sequence[Any]) -> Rows:
         """Run a query that is not a `subquery`."""

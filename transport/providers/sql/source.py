@@ -1,8 +1,9 @@
 """Reads tables, views and queries from any SQL database."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 
 from transport.catalog import Catalog, Stream
 from transport.contract import Batch, Event, Notes, Scan, Source, StateDocument
@@ -38,22 +39,43 @@ class SqlSource(Source):
     def read(
         self, scans: Sequence[Scan], state: StateDocument | None, notes: Notes
     ) -> Generator[Event]:
-        whole = all(scan.whole for scan in scans)
+        if all(scan.whole for scan in scans):
+            yield from self._whole(scans, notes)
+            return
         with Spool() as spool:
             held: list[Batch] = []
-            with self._session(Access.READ if whole else Access.STREAM) as session:
+            with self._session(Access.STREAM) as session:
                 for scan in scans:
-                    with closing(scanned(session, scan, notes)) as batches:
-                        while batch := self._next(session, batches):
-                            if whole:
-                                held.append(batch)
-                            elif session.locks_file:
-                                spool.add(batch.data)
-                                held.append(replace(batch, data=batch.data.schema.empty_table()))
-                            else:
-                                yield batch
-            for batch, data in zip(held, (b.data for b in held) if whole else spool, strict=True):
+                    batches = self._each(session, scanned(session, scan))
+                    if not session.locks_file:
+                        yield from batches
+                    for batch in batches:
+                        spool.add(batch.data)
+                        held.append(replace(batch, data=batch.data.schema.empty_table()))
+            for batch, data in zip(held, spool, strict=True):
                 yield replace(batch, data=data)
+
+    def _whole(self, scans: Sequence[Scan], notes: Notes) -> list[Batch]:
+        """Nothing is handed on before the end, so the read can start again with a column as text."""
+        as_text: dict[str, set[str]] = {scan.stream: set() for scan in scans}
+        while True:
+            batches: list[Batch] = []
+            try:
+                with self._session(Access.READ) as session:
+                    for scan in scans:
+                        reading = scanned(session, scan, as_text[scan.stream])
+                        batches += interruptible(session, partial(list, reading))
+                break
+            except UnreadableError as error:
+                if error.column in as_text[scan.stream]:
+                    raise
+                as_text[scan.stream].add(error.column)
+        for name in sorted(set().union(*as_text.values())):
+            notes.warn(
+                f"Column {name!r} was left as text: it holds a value such as infinity, NaN, "
+                "24:00:00 or a zero date."
+            )
+        return batches
 
     def cancel(self) -> None:
         for session in list(self._reading):
@@ -63,10 +85,13 @@ class SqlSource(Source):
     def close(self) -> None:
         self._connector.close()
 
-    def _next(self, session: Session, batches: Iterator[Batch]) -> Batch | None:
-        if self._reading[session]:
+    def _each(self, session: Session, batches: Generator[Batch]) -> Generator[Batch]:
+        with closing(batches):
+            while not self._reading[session]:
+                if (batch := interruptible(session, lambda: next(batches, None))) is None:
+                    return
+                yield batch
             raise StoreError("The read was cancelled.")
-        return interruptible(session, lambda: next(batches, None))
 
     def _ask[Answer](self, question: Callable[[Session], Answer]) -> Answer:
         with self._session(Access.READ) as session:
@@ -114,29 +139,8 @@ def _stream(session: Session, name: str) -> Stream:
     return stream_of(name, relation.schema, relation.key)
 
 
-def scanned(session: Session, scan: Scan, notes: Notes) -> Generator[Batch]:
-    """One scan's batches. A whole read starts again if a column turns out to need text."""
-    as_text: set[str] = set()
-    while True:
-        try:
-            yield from _batches(session, scan, as_text)
-        except UnreadableError as error:
-            if not scan.whole or error.column in as_text:
-                raise
-            as_text.add(error.column)
-            with suppress(*session.link.errors):
-                session.rollback()
-            session.begin()
-        else:
-            break
-    for name in sorted(as_text):
-        notes.warn(
-            f"Column {name!r} was left as text: it holds a value such as infinity, NaN, "
-            "24:00:00 or a zero date."
-        )
-
-
-def _batches(session: Session, scan: Scan, as_text: set[str]) -> Iterator[Batch]:
+def scanned(session: Session, scan: Scan, as_text: Collection[str] = ()) -> Generator[Batch]:
+    """One scan's batches, from a session that has begun."""
     if scan.query is None:
         relation: Relation | None = find(session, scan.stream)
     else:
@@ -155,7 +159,10 @@ def _batches(session: Session, scan: Scan, as_text: set[str]) -> Iterator[Batch]
         where = f" where {' and '.join(chosen.conditions)}" if chosen.conditions else ""
         expressions = ", ".join(decoder.expression for decoder in decoders)
         sql = session.select(expressions, relation.sql + where, chosen.limit)
-        rows = session.fetch(sql, chosen.values, chosen.fields)
+        everything = not where and chosen.limit is None
+        rows = (everything and session.fetch_all(relation, chosen.fields)) or session.fetch(
+            sql, chosen.values, chosen.fields
+        )
     with closing(rows.batches) as batches:
         for table in decoded(_until(batches, limit), names, decoders, whole=scan.whole):
             yield Batch(scan.stream, table, relation.key if relation else ())

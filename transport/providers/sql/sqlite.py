@@ -15,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 
 from transport.errors import NotFoundError, SettingsError, StoreError, TransportError
-from transport.providers.sql import sqlite_values
+from transport.providers.sql import sqlite_packed, sqlite_values
 from transport.providers.sql.decoding import Decoder, distinct_names, fetched
 from transport.providers.sql.definitions import redeclared
 from transport.providers.sql.encoding import slices
@@ -185,6 +185,12 @@ class SqliteSession(Session):
         cursor = self.link.execute(self.cursor(), sql, values)
         return Rows(fields, fetched(cursor, [c.name for c in fields], sqlite_values.column))
 
+    def fetch_all(self, relation: Relation, fields: Sequence[pa.Field]) -> Rows | None:
+        last = sqlite_packed.last_of_first_rows(self, relation.sql)
+        if last is None:
+            return None
+        return Rows(fields, sqlite_packed.batches(self, relation.sql, fields, last))
+
     def fetch_as_typed(self, sql: str, values: Sequence[Any]) -> Rows:
         declared = self._declared_types(sql)
         self.link.raw.set_authorizer(_only_reading)
@@ -246,11 +252,11 @@ class SqliteSession(Session):
             "and sql is not null order by type <> 'table'",
             table.name,
         )
-        columns = self.ask(f"select name, hidden from pragma_table_xinfo({MARK})", table.name)
-        names = [name for name, hidden in columns if not hidden]
-        position = [name for name, _ in columns].index(old.name)
+        columns = self.ask(f"select name, hidden, type from pragma_table_xinfo({MARK})", table.name)
+        names = [name for name, hidden, _ in columns if not hidden]
+        position = [name for name, *_ in columns].index(old.name)
         body = redeclared(
-            self.syntax, definition[0], position, native_type(old), self.type_sql(new)
+            self.syntax, definition[0], position, columns[position][2], self.type_sql(new)
         )
         copy = Table(None, f"{OWN_PREFIX}copy")
         self.run(f"create table {self.quoted(copy)} {body}")

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from transport.contract import MAX_LENGTH
 from transport.errors import DataError
-from transport.providers.sql.decoding import Conversion, any_decimal
+from transport.providers.sql.decoding import Conversion, any_decimal, mixed
 from transport.providers.sql.encoding import sql_text
 from transport.providers.sql.session import fact, native_type, stored_field
 from transport.providers.sql.storing import usual_type
@@ -107,14 +107,7 @@ def column(values: Sequence[Any], name: str) -> Column:
     try:
         return column_from_objects(values, name)
     except DataError:
-        # JSON, which holds other mixtures, has no bytes and no infinity.
-        classes = [int, float, str, bytes]
-        parts = [
-            pa.array([v if type(v) is cls else None for v in values], arrow)
-            for cls, arrow in zip(classes, ["int64", "float64", "string", "binary"], strict=True)
-        ]
-        codes = pa.array([0 if v is None else classes.index(type(v)) for v in values], pa.int8())
-        return pa.chunked_array([pa.UnionArray.from_sparse(codes, parts)])
+        return mixed(values)
 
 
 def conversions(stored: pa.Field) -> tuple[Conversion, ...]:
@@ -246,14 +239,14 @@ def retyping(old: pa.Field, new: pa.Field) -> Callable[[Any], Any]:
     """What becomes of a stored value when its column changes type."""
 
     def convert(value: Any) -> Any:
-        if value is None:
-            return None
         values = column([value], old.name)
         typed = (attempt(values) for attempt in conversions(old))
         fitted = try_cast(next((t for t in typed if t is not None), values), new.type)
         return value if fitted is None else bindable(fitted, new)[0]
 
     def convert_quickly(value: Any) -> Any:
+        if value is None:
+            return None
         if type(value) is int and kind(old.type) == "integer":
             return float(value) if kind(new.type) == "float" else str(value)
         if type(value) is float and kind(new.type) == "text":

@@ -190,7 +190,7 @@ class StandardSession(Session):
     def storable(self, column: pa.Field) -> pa.Field:
         data_type = usual_type(column.type)
         own = kind(data_type)
-        if own == "decimal" and data_type.precision <= 38:
+        if own == "null" or (own == "decimal" and data_type.precision <= 38):
             return column.with_type(data_type)
         if own not in _SQLALCHEMY or own in self._traits.lacks:
             return column.with_type(pa.large_string())
@@ -208,13 +208,15 @@ class StandardSession(Session):
 
     def type_sql(self, column: pa.Field) -> str:
         bounded = MAX_LENGTH in (column.metadata or {}) and self._traits.keys
-        special = None if bounded else self._traits.types.get(kind(column.type))
+        special = (
+            None if bounded else self._traits.types.get(kind(column.type).replace("null", "text"))
+        )
         if kind(column.type) == "decimal" and self._dialect.name == "bigquery":
             return f"BIGNUMERIC({column.type.precision}, {column.type.scale})"
         return special or self._type(column).compile(self._dialect)
 
     def annotate(self, table: Table, column: pa.Field, *, retyped: bool = False) -> None:
-        """No column is untyped, since nulls are stored as text."""
+        """A column that is still all null at the commit stays text."""
 
     def create(self, table: Table, schema: pa.Schema, key: Sequence[str] = ()) -> None:
         key = key if self._traits.keys else ()
@@ -236,6 +238,10 @@ class StandardSession(Session):
         self.run(f"alter table {self.quoted(table)} {add}")
 
     def retype(self, table: Table, old: pa.Field, new: pa.Field) -> None:
+        if kind(old.type) == "null":
+            self.run(f"alter table {self.quoted(table)} drop column {self.quote(old.name)}")
+            self.add_column(table, new)
+            return
         change = self._traits.retype.format(self.quote(new.name), self.type_sql(new))
         self.run(f"alter table {self.quoted(table)} {change}")
 

@@ -1,0 +1,134 @@
+import os
+import signal
+import socket
+import threading
+import time
+from contextlib import closing
+from urllib.parse import quote
+
+import pytest
+import sqlalchemy as sa
+
+import transport
+from tests.support.databases import HOST, mariadb_connection, mariadb_server
+from tests.support.sql import on
+
+ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n) select count(*) from n"
+SLOW = {"postgresql": "select pg_sleep(600)", "mariadb": "select sleep(600)"}
+OTHERS = {
+    "postgresql": "select pid, state from pg_stat_activity where datname = current_database() "
+    "and pid <> pg_backend_pid() and backend_type = 'client backend'",
+    "mariadb": "select id, if(command = 'Sleep', 'idle', 'active') from "
+    "information_schema.processlist where db = database() and id <> connection_id()",
+}
+
+
+def settles(condition):
+    deadline = time.monotonic() + 30
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()
+
+
+def busy(db):
+    return any(state != "idle" for _, state in db.run(OTHERS[db.dialect]))
+
+
+@pytest.mark.parametrize("method", ["read", "execute"])
+def test_ctrl_c_cancels_the_statement_on_the_server(db, method):
+    db.writer().write([{"id": 1}], "t")
+    reader, writer = db.reader(), db.writer()
+    sql = SLOW.get(db.dialect, ENDLESS)
+    timer = threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT])
+    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        timer.start()
+        reader.read(sql=sql) if method == "read" else writer.execute(sql)
+    assert db.dialect not in OTHERS or settles(lambda: not busy(db))
+    writer.write([{"id": 2}], "t")
+    assert len(reader.read("t")) == 2
+
+
+@on("postgresql", "mariadb")
+def test_nothing_is_held_between_calls_and_a_lost_connection_is_replaced(db):
+    reader, writer = db.reader(table="t"), db.writer(table="t")
+    writer.write([{"id": 1}])
+    reader.read()
+    assert not busy(db)
+    for process, _ in db.run(OTHERS[db.dialect]):
+        db.run(
+            f"kill {process}"
+            if db.dialect == "mariadb"
+            else f"select pg_terminate_backend({process}, 9000)"
+        )
+    writer.write([{"id": 2}])
+    assert len(reader.read()) == 2
+
+
+@on("mariadb")
+def test_a_password_may_hold_any_character(db):
+    name, password = db.native["database"][:30], "p@ss: /%41 é?"
+    db.run(
+        f"create user '{name}'@'localhost' identified by '{password}'",
+        f"grant all on *.* to '{name}'@'localhost'",
+    )
+    place = f"{HOST}:{db.native['port']}/{db.native['database']}"
+    provider = db.settings["provider"]
+    url = f"mysql://{name}:{quote(password, safe='')}@{place}"
+    assert len(transport.get.reader(provider=provider, url=url).read(sql="select 1")) == 1
+    named = {**db.native, "user": name, "password": password, "port": str(db.native["port"])}
+    del named["username"]
+    assert len(transport.get.reader(**named).read(sql="select 1")) == 1
+    with pytest.raises(transport.StoreError, match="denied") as caught:
+        transport.get.reader(provider=provider, url=f"mysql://{name}:wr@ng-one@{place}").read(
+            sql="select 1"
+        )
+    assert "ng-one" not in str(caught.value)
+
+
+@on("postgresql")
+def test_driver_settings_reach_every_postgresql_connection(db):
+    options = {"application_name": "a b@:/%41", "password": "p@ss: /%41"}
+    frame = db.reader(driver_options=options).read(
+        sql="select current_setting('application_name') as name"
+    )
+    assert frame["name"][0] == "a b@:/%41"
+    url = "postgres://{username}@{host}:{port}/{database}?sslmode=require".format(**db.native)
+    with pytest.raises(transport.StoreError, match="SSL"):
+        transport.get.reader(provider=db.settings["provider"], url=url).read(sql="select 1")
+
+
+@pytest.mark.parametrize("provider", ["postgresql", "mysql"])
+def test_connecting_has_a_timeout(provider):
+    with socket.create_server((HOST, 0)) as silent:
+        reader = transport.get.reader(
+            provider=provider, host=HOST, port=silent.getsockname()[1], connect_timeout=1
+        )
+        with pytest.raises(transport.StoreError, match="time"):
+            reader.read(sql="select 1")
+
+
+@pytest.mark.slow
+def test_mariadb_without_load_data():
+    with mariadb_server("--local-infile=0", "--debug-no-sync") as port:
+        with closing(mariadb_connection(port)) as admin:
+            admin.query("create database d")
+        url = f"mariadb://root@{HOST}:{port}/d"
+        transport.get.writer(url).write([{"id": n} for n in range(500)], "t")
+        assert transport.get.reader(url).read("t")["id"].tolist() == list(range(500))
+
+
+def test_an_engine_in_memory_stays_usable():
+    engine = sa.create_engine("sqlite://")
+    transport.get.writer(engine=engine).write([{"id": 1}], "t")
+    assert len(transport.get.reader(engine=engine).read(sql="select * from t")) == 1
+    with engine.begin() as connection:
+        connection.exec_driver_sql("insert into t values (2)")
+    assert len(transport.get.reader(engine=engine).read("t")) == 2
+    engine.dispose()
+
+
+def test_a_missing_driver_is_named():
+    with pytest.raises(transport.SettingsError, match="pip install oracledb"):
+        transport.get.reader(f"oracle+oracledb://{HOST}/x").read("t")
+    with pytest.raises(transport.SettingsError, match="sqlalchemy-unheard"):
+        transport.get.reader(f"unheard://{HOST}/x").read("t")
