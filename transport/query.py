@@ -138,7 +138,7 @@ def _ordinary(value: Any) -> Any:
     for conversion in ("to_pylist", "as_py"):
         if hasattr(value, conversion):
             return _ordinary(getattr(value, conversion)())
-    if isinstance(value, list | tuple | set | frozenset | range) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple | set | frozenset | range) or getattr(value, "ndim", 0) > 0:
         return [_ordinary(item) for item in value]
     for conversion in ("to_pydatetime", "to_pytimedelta", "item"):
         if hasattr(value, conversion):

@@ -11,6 +11,8 @@ from tests.support.databases import HOST, mariadb_connection, postgresql_connect
 
 NATIVE = ("sqlite", "duckdb", "postgresql", "mariadb")
 GENERIC = ("sqlite-generic", "postgresql-generic", "mariadb-generic")
+PATHS = [pytest.param(path) for path in NATIVE]
+PATHS += [pytest.param(path, marks=pytest.mark.slow) for path in GENERIC]
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,11 @@ class Database:
 
 def on(*dialects):
     """Run a test on these dialects only, by the fast path and the generic one."""
-    paths = [path for path in (*NATIVE, *GENERIC) if path.split("-")[0] in dialects]
+    paths = [path for path in PATHS if path.values[0].split("-")[0] in dialects]
     return pytest.mark.parametrize("db", paths, indirect=True)
 
 
-@pytest.fixture(params=[*NATIVE, *GENERIC])
+@pytest.fixture(params=PATHS)
 def db(request, tmp_path):
     dialect, _, generic = request.param.partition("-")
     if dialect in {"sqlite", "duckdb"}:

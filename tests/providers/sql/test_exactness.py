@@ -1,6 +1,7 @@
 import datetime as dt
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -246,6 +247,34 @@ def test_sqlite_affinity_changes_no_value(db):
         db.writer().write(pa.table({"x": [float("nan")]}), "u")
 
 
+@on("sqlite")
+@pytest.mark.parametrize("spelling", ["2024-01-01 10:00:00.000000", "2024-01-01T10:00:00Z"])
+def test_sqlite_upserts_on_times_that_another_program_spelled(db, spelling):
+    db.run("create table t (at datetime, n integer)", f"insert into t values ('{spelling}', 1)")
+    row = {"at": dt.datetime.fromisoformat(spelling), "n": 2}
+    db.writer().write([row], "t", if_exists="upsert", key="at")
+    assert db.run("select * from t") == [(spelling, 2)]
+
+
+@on("sqlite")
+def test_sqlite_packed_reads_equal_plain_ones(db):
+    random = np.random.default_rng(0)
+    columns = {
+        "x": random.integers(0, 2**63 - 2**53, 3000).view(np.float64),
+        "n": pa.array(random.integers(-(2**63), 2**63, 3000), mask=random.random(3000) < 0.1),
+        "text": ['a\0\\"\n🙂', None, "[1]"] * 1000,
+        "blobbed": [None] * 2999 + ["a"],
+        "endless": [1.0] * 2999 + [float("inf")],
+        "fraction": range(3000),
+    }
+    db.writer().write(pa.table(columns), "t")
+    db.run("update t set blobbed = x'00', fraction = 1.5 where rowid = 2000")
+    packed, plain = db.reader().arrow("t"), db.reader().arrow(sql="select * from t")
+    assert packed.schema == plain.schema
+    assert packed.to_pylist() == plain.to_pylist()
+    assert packed["x"].to_pylist() == columns["x"].tolist()
+
+
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=8)
 TEXT |= st.sampled_from(["\\N", "NULL", "\\.", "a\tb\r\n", "%s", "1e5"])
 MOMENT = st.datetimes()
@@ -278,7 +307,9 @@ def test_generated_rows_come_back_unchanged(db, rows, without, mode):
     # Enough rows for the bulk paths. Without the two types that need text, COPY is binary.
     rows = rows * 21
     columns = {"id": pa.array(range(len(rows)))}
-    for (name, (_, data_type)), values in zip(COLUMNS.items(), zip(*rows), strict=True):
+    for (name, (_, data_type)), values in zip(
+        COLUMNS.items(), zip(*rows, strict=True), strict=True
+    ):
         if name not in without:
             columns[name] = pa.array(values, data_type) if data_type else json_column(values)
     written, writer = pa.table(columns), db.writer(table="t")

@@ -164,7 +164,7 @@ def test_schemas(db):
     assert len(db.reader(schema="clinic").read(sql="select * from people")) == 1
 
 
-def test_pushed_filters_agree_with_the_engine(db):
+def test_pushed_filters_agree_with_the_engine(db, request):
     day = dt.datetime(2024, 1, 1, tzinfo=dt.UTC)
     collation = {
         "sqlite": "text collate nocase",
@@ -184,6 +184,8 @@ def test_pushed_filters_agree_with_the_engine(db):
     }
     db.writer().write(pa.table(rows), "t", schema_changes="add")
     reader = db.reader(table="t")
+    # DuckDB opens a file much faster while it is open.
+    request.addfinalizer(db.connect().close)
     whole = reader.arrow()
     values = {
         "id": [2, 2.5],

@@ -142,9 +142,8 @@ def test_upsert_rewrites_only_rows_that_changed(db):
     db.writer().write(people(1, 2), "t")
     note = "insert into log values (new.id)"
     if db.dialect == "postgresql":
-        db.run(
-            f"create function f() returns trigger language plpgsql as 'begin {note}; return new; end'"
-        )
+        code = f"begin {note}; return new; end"
+        db.run(f"create function f() returns trigger language plpgsql as '{code}'")
     body = "execute function f()" if db.dialect == "postgresql" else f"begin {note}; end"
     db.writer().execute(f"create trigger noted after update on t for each row {body}")
     db.writer().write(
@@ -233,6 +232,13 @@ def test_a_transaction_spans_tables_and_statements(db):
     with writer.transaction():
         change()
     assert (rows(db), rows(db, "fresh")) == ([(2, "n2")], [(9, "5%")])
+
+
+@on("sqlite", "duckdb", "postgresql")
+def test_a_statement_that_refuses_transactions_runs(db):
+    db.writer().write(people(1), "t")
+    assert db.writer().execute("vacuum") == 0
+    assert rows(db) == [(1, "n1")]
 
 
 def test_errors_carry_no_row_values(db):

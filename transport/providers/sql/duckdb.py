@@ -18,18 +18,15 @@ from transport.providers.sql.decoding import Decoder, any_decimal, cast_to, dist
 from transport.providers.sql.definitions import redeclared
 from transport.providers.sql.link import MARK, Link
 from transport.providers.sql.options import IN_MEMORY, FileOptions
-from transport.providers.sql.session import (
-    OWN_PREFIX,
-    Access,
+from transport.providers.sql.relations import (
     Operand,
     Relation,
     Rows,
-    Session,
     Table,
     native_type,
     stored_field,
-    without_values,
 )
+from transport.providers.sql.session import OWN_PREFIX, Access, Session, without_values
 from transport.providers.sql.sqlite import require_file
 from transport.providers.sql.storing import usual_type
 from transport.query import DOLLAR_QUOTED, Query, Syntax
@@ -181,7 +178,18 @@ class DuckdbSession(Session):
             "and constraint_type = 'PRIMARY KEY'",
             *place,
         )
-        return Relation(self.quoted(table), pa.schema(fields), tuple(keys[0][0]) if keys else ())
+        return Relation(
+            self.quoted(table), pa.schema(fields), tuple(keys[0][0]) if keys else (), table
+        )
+
+    def estimated_rows(self, table: Table) -> int | None:
+        found = self.ask(
+            "select estimated_size from duckdb_tables() where database_name = current_database() "
+            f"and schema_name = {MARK} and table_name = {MARK}",
+            table.schema or "main",
+            table.name,
+        )
+        return found[0][0] if found else None
 
     def _field(self, name: str, declared: str) -> pa.Field:
         data_type = _TYPES.get(declared, pa.large_string())

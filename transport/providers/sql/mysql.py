@@ -10,23 +10,20 @@ import pyarrow as pa
 
 from transport.contract import MAX_LENGTH
 from transport.errors import SettingsError, StoreError, TransportError
-from transport.providers.sql import mysql_types
-from transport.providers.sql.decoding import Decoder, distinct_names, fetched
+from transport.providers.sql import mysql_results, mysql_types
+from transport.providers.sql.decoding import Decoder, fetched
 from transport.providers.sql.encoding import hexadecimal, slices, tab_separated
 from transport.providers.sql.link import MARK, Link
 from transport.providers.sql.options import ServerOptions, SqlOptions
-from transport.providers.sql.session import (
-    OWN_PREFIX,
-    Access,
+from transport.providers.sql.relations import (
     Operand,
     Relation,
     Rows,
-    Session,
     Table,
-    any_of,
     fact,
     native_type,
 )
+from transport.providers.sql.session import OWN_PREFIX, Access, Session, any_of
 from transport.query import Query, Syntax
 from transport.values.json_values import encode
 from transport.values.kinds import Column, kind
@@ -36,9 +33,7 @@ _LOAD_REFUSED = {1148, 3948, 4166}
 _OF_DATA = {1048, 1062, 1263, 1264, 1265, 1292, 1364, 1366, 1367, 1406, 1411, 1451, 1452}
 _OF_DATA |= {1586, 1644, 1690, 3140, 3819, 4025}
 _UNSAFE_FOR_BINLOG = 1592
-_FLOAT_CODE = 4
 _KEY_BYTES = 3072
-_NO_LIMIT = f"\nlimit {2**64 - 1}"
 _MODES = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION"
 _FEW_ROWS = 20
 
@@ -48,7 +43,7 @@ def connect(options: ServerOptions, access: Access) -> Session:
     from pymysql.constants import CLIENT
     from sqlalchemy.dialects.mysql.pymysql import dialect
 
-    _, from_url = dialect(dbapi=pymysql).create_connect_args(options.address())  # type: ignore[no-untyped-call]
+    _, from_url = dialect(dbapi=pymysql).create_connect_args(options.address())
     arguments = {
         "connect_timeout": options.connect_timeout,
         **from_url,
@@ -205,63 +200,23 @@ class MysqlSession(Session):
         if len(key) > 1:
             parts = self.ask(f"show keys from {self.quoted(table)} where key_name = 'PRIMARY'")
             key = [row[4] for row in parts] or key
-        return Relation(self.quoted(table), pa.schema(fields), tuple(key))
+        return Relation(self.quoted(table), pa.schema(fields), tuple(key), table)
 
     def subquery(self, sql: str, values: Sequence[Any]) -> Relation | None:
-        """Only for a query with a FLOAT, which must be widened before the server prints it."""
         bare = self.syntax.tokens.sub(lambda t: " " if t["quoted"] or t["comment"] else t[0], sql)
         if re.search(r"(?i)\b(outfile|dumpfile)\b", bare):
             raise SettingsError("A reader is read-only, so it writes no file on the server.")
-        self._columns = self._described(sql, values)
-        if not any(column.type_code == _FLOAT_CODE for column in self._columns):
-            return None
-        names = distinct_names(column.name for column in self._columns)
-        fields = [
-            mysql_types.field(name, "float") if c.type_code == _FLOAT_CODE else f.with_name(name)
-            for name, c, f in zip(names, self._columns, self._typed(self._columns), strict=True)
-        ]
-        # Without a limit, MariaDB drops a subquery's ORDER BY.
-        for limit in (_NO_LIMIT, "\n"):
-            inner = f"with q ({self.listed(names)}) as ({sql}{limit}) select * from q{_NO_LIMIT}"
-            if self._described(inner, values):
-                return Relation(f"({inner}) as q", pa.schema(fields), values=values)
-        return None
+        self._columns = mysql_results.described(self, sql, values)
+        return mysql_results.with_floats(self, sql, values, self._columns)
 
-    def _described(self, sql: str, values: Sequence[Any]) -> list[Any]:
-        if self._pymysql:
-            from transport.providers.sql import mysql_wire
-
-            with suppress(*self.link.errors):
-                return mysql_wire.described(self.link.raw, self._text(sql, values))
-        return []
-
-    def _text(self, sql: str, values: Sequence[Any]) -> str:
-        """The statement as PyMySQL sends it."""
-        cursor = self.cursor()
-        return str(cursor.mogrify(self.link.placeholders(sql), tuple(values)) if values else sql)
-
-    def _typed(self, columns: Sequence[Any]) -> list[pa.Field]:
-        """A result's fields. Those that come straight from a table have the table's type."""
-        origins = {(c.db, c.org_table): None for c in columns if c.org_table}
-        stored = {}
-        for schema, name in origins:
-            with suppress(*self.link.errors):
-                relation = self.relation(Table(schema.decode() or None, name))
-                stored |= {(schema, name, f.name): f for f in (relation.schema if relation else ())}
-        fields = []
-        for column in columns:
-            own, origin = (
-                _result_field(column),
-                stored.get((column.db, column.org_table, column.org_name)),
-            )
-            if origin is not None:
-                commented = fact(origin, "commented") and fact(origin, "base") == fact(own, "base")
-                if commented or (
-                    kind(origin.type) == "json" and kind(own.type) in {"text", "bytes"}
-                ):
-                    own = origin.with_name(column.name)
-            fields.append(own)
-        return fields
+    def estimated_rows(self, table: Table) -> int | None:
+        found = self.ask(
+            "select table_rows from information_schema.tables "
+            f"where table_schema = coalesce({MARK}, database()) and table_name = {MARK}",
+            table.schema,
+            table.name,
+        )
+        return found[0][0] if found else None
 
     def operand(self, column: pa.Field) -> Operand | None:
         name, base = self.quote(column.name), fact(column, "base") or ""
@@ -282,17 +237,21 @@ class MysqlSession(Session):
         if self.link.native:
             from transport.providers.sql import mysql_wire
 
-            columns = mysql_wire.start_query(self.link.raw, self._text(sql, values))
+            columns = mysql_wire.start_query(
+                self.link.raw, mysql_results.statement_text(self, sql, values)
+            )
             batches = mysql_wire.batches(self.link.raw, len(columns))
-            return Rows(fields or list(map(_result_field, columns)), self._abandonable(batches))
+            return Rows(
+                fields or list(map(mysql_results.field_of, columns)), self._abandonable(batches)
+            )
         cursor = self.link.execute(self.link.streaming_cursor(), sql, values)
         if cursor.description is None:
             raise SettingsError("The statement gives no rows. Use a writer's execute().")
         if not fields and self._pymysql:
-            fields = list(map(_result_field, cursor._result.fields))
+            fields = list(map(mysql_results.field_of, cursor._result.fields))
         elif not fields:
             fields = [
-                mysql_types.result_field(*c[:2], c[4], c[5], 0, 0) for c in cursor.description
+                mysql_types.result_field(c[0], c[1], c[4], c[5], 0, 0) for c in cursor.description
             ]
         names = [column.name for column in fields]
         return Rows(fields, fetched(cursor, names, mysql_types.wire_column, self.cancel))
@@ -307,7 +266,7 @@ class MysqlSession(Session):
 
     def fetch_as_typed(self, sql: str, values: Sequence[Any]) -> Rows:
         selects = Query(sql).verb(self.syntax) in {"select", "with"}
-        return self.fetch(sql, values, self._typed(self._columns) if selects else ())
+        return self.fetch(sql, values, mysql_results.typed(self, self._columns) if selects else ())
 
     def storable(self, column: pa.Field) -> pa.Field:
         return mysql_types.storable(column)
@@ -501,8 +460,3 @@ class MysqlSession(Session):
             f"delete t from {self.quoted(table)} t {'' if listed else 'left '}join "
             f"{self.quoted(keys)} s on {self.same_key(key)}{missing}"
         )
-
-
-def _result_field(column: Any) -> pa.Field:
-    facts = column.type_code, column.length, column.scale, column.flags, column.charsetnr
-    return mysql_types.result_field(column.name, *facts)

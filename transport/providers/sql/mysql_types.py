@@ -11,7 +11,12 @@ from transport.contract import MAX_LENGTH
 from transport.errors import DataError
 from transport.providers.sql.decoding import Conversion, Decoder, cast_to, clock_duration
 from transport.providers.sql.encoding import sql_text
-from transport.providers.sql.session import UNTYPED, fact, native_type, stored_field
+from transport.providers.sql.relations import (
+    fact,
+    native_type,
+    stored_field,
+)
+from transport.providers.sql.session import UNTYPED
 from transport.providers.sql.storing import unit_for, usual_type
 from transport.values.casting import cast_exact, try_cast
 from transport.values.kinds import JSON, Column, decimal_type, kind
@@ -171,7 +176,7 @@ def wire_column(values: Sequence[Any], name: str) -> Column:
 
     def sent(value: Any) -> bytes | None:
         if value is None or isinstance(value, bytes | bytearray):
-            return value and bytes(value)
+            return None if value is None else bytes(value)
         if hasattr(value, "total_seconds"):
             return _clock(
                 (value.days * 86_400 + value.seconds) * 10**6 + value.microseconds

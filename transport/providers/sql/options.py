@@ -134,7 +134,7 @@ class ServerOptions(SqlOptions):
             port=self.port,
             database=self.database,
             username=self.username,
-            password=self.password and self.password.get_secret_value(),
+            password=self.password.get_secret_value() if self.password else None,
         )
 
     def driver_arguments(self) -> dict[str, Any]:

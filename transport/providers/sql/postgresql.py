@@ -9,20 +9,18 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from transport.errors import SettingsError, StoreError, TransportError
-from transport.providers.sql import postgresql_copy, postgresql_types
+from transport.providers.sql import postgresql_binding, postgresql_copy, postgresql_types
 from transport.providers.sql.decoding import Decoder, distinct_names, fetched
-from transport.providers.sql.link import MARK, Link, replace_marks
+from transport.providers.sql.link import MARK, Link
 from transport.providers.sql.options import ServerOptions, SqlOptions
 from transport.providers.sql.postgresql_types import TEXTS, base_of
-from transport.providers.sql.session import (
-    Access,
+from transport.providers.sql.relations import (
     Operand,
     Relation,
     Rows,
-    Session,
     Table,
-    without_values,
 )
+from transport.providers.sql.session import Access, Session, without_values
 from transport.providers.sql.storing import usual_type
 from transport.query import DOLLAR_QUOTED, Query, Syntax
 from transport.values.json_values import encode
@@ -31,14 +29,17 @@ from transport.values.kinds import Column, kind
 if TYPE_CHECKING:
     from transport.providers.sql.postgresql_arrow import ArrowConnection
 
-_MOST_SETTINGS = 100
+_JSON_OID = 114
 _BEGIN_READING = (
     "begin isolation level read committed read only; set local datestyle = iso; "
     "set local intervalstyle = iso_8601; set local extra_float_digits = 3; "
     # Once a query has run, the transaction can no longer be made writable.
     "select 1"
 )
-_BASE_TYPE = "case when t.typcategory = 'A' then 'array' when t.oid < 16384 then t.typname::text else 'other' end"
+_BASE_TYPE = (
+    "case when t.typcategory = 'A' then 'array' "
+    "when t.oid < 16384 then t.typname::text else 'other' end"
+)
 _COLUMNS = f"""
 with recursive c as (
   select attrelid, attnum, attname, atttypid as type, atttypmod as modifier,
@@ -140,6 +141,10 @@ class PostgresqlSession(Session):
     def parameter(self, value: Any) -> Any:
         return encode(value).decode() if isinstance(value, dict) else value
 
+    def runs_alone(self, query: Query) -> bool:
+        alone = r"(?i)\s*(create|drop|reindex)\s+(database|(unique\s+)?\w+\s+concurrently)\b"
+        return super().runs_alone(query) or re.match(alone, query.text) is not None
+
     def execute(self, query: Query) -> int:
         if not query.params:
             return super().execute(query)
@@ -186,7 +191,7 @@ class PostgresqlSession(Session):
             for row in rows
         ]
         key = [row[0] for row in sorted((r for r in rows if r[5] is not None), key=lambda r: r[5])]
-        return Relation(self.quoted(table), pa.schema(fields), tuple(key))
+        return Relation(self.quoted(table), pa.schema(fields), tuple(key), table)
 
     def subquery(self, sql: str, values: Sequence[Any]) -> Relation | None:
         if Query(sql).verb(self.syntax) in {"show", "explain"}:
@@ -210,7 +215,7 @@ class PostgresqlSession(Session):
     def _described(self, sql: str, values: Sequence[Any]) -> list[tuple[str, int, int]]:
         """Each result column's name, type and modifier. The query is not run."""
         if self._psycopg:
-            result = self._prepared(sql, values)[0]
+            result = postgresql_binding.prepared(self, sql, values)[0]
             columns = range(result.nfields)
             return [(result.fname(i).decode(), result.ftype(i), result.fmod(i)) for i in columns]
         self._refuse_semicolon(sql)
@@ -225,21 +230,6 @@ class PostgresqlSession(Session):
                 "With this driver a query may hold no semicolon. Bind it as a value."
             )
 
-    def _prepared(self, sql: str, values: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
-        """The server's description of a statement, and its values as text."""
-        from psycopg import adapt, errors, pq
-
-        self.cursor().close()
-        dumper, connection = adapt.Transformer(self.link.raw), self.link.raw.pgconn
-        texts = dumper.dump_sequence(values, [adapt.PyFormat.TEXT] * len(values))
-        numbered = replace_marks(sql, lambda index: f"${index + 1}").encode()
-        result = connection.prepare(b"", numbered, dumper.types)
-        if result.status == pq.ExecStatus.COMMAND_OK:
-            result = connection.describe_prepared(b"")
-        if result.status != pq.ExecStatus.COMMAND_OK:
-            raise errors.error_from_result(result)
-        return result, texts
-
     def operand(self, column: pa.Field) -> Operand | None:
         name, base = self.quote(column.name), base_of(column)
         if base in {"text", "varchar"}:
@@ -249,7 +239,7 @@ class PostgresqlSession(Session):
             return Operand(name, surplus=True)
         if base == "bool":
             return Operand(name)
-        if kind(column.type) == "text" and base not in TEXTS:
+        if kind(column.type) == "text" and base not in {*TEXTS, "inet"}:
             return Operand(f'{name}::text collate "C"')
         return None if base in {"money", "oid"} else super().operand(column)
 
@@ -262,7 +252,7 @@ class PostgresqlSession(Session):
             return Rows(fields, self._arrow_batches(sql, values))
         name = self.temporary_name().name
         if self._psycopg:
-            self._prepared(sql, values)
+            postgresql_binding.prepared(self, sql, values)
         self.ask(_locking(sql), *values)
         self.run(f"declare {name} no scroll cursor for {sql}", values)
         return Rows(fields, fetched(_ServerCursor(self, name), [column.name for column in fields]))
@@ -270,7 +260,7 @@ class PostgresqlSession(Session):
     def _arrow_batches(self, sql: str, values: Sequence[Any]) -> Generator[list[Column]]:
         from transport.providers.sql import postgresql_arrow
 
-        sql, settings = self._through_settings(sql, values)
+        sql, settings = postgresql_binding.through_settings(self, sql, values)
         # A lock held here, with an ALTER waiting behind it, would block the other connection.
         if not self._paused:
             self.run("rollback")
@@ -305,51 +295,25 @@ class PostgresqlSession(Session):
         self._arrow.in_transaction = True
         return self._arrow
 
-    def _through_settings(
-        self, sql: str, values: Sequence[Any]
-    ) -> tuple[str, list[tuple[str, list[str]]]]:
-        """COPY takes no parameters, so the values are bound into settings that the query reads."""
-        if not values:
-            return sql, []
-        result, dumped = self._prepared(sql, values)
-        oids = [result.param_type(index) for index in range(len(values))]
-        listed = ", ".join(map(str, set(oids)))
-        types = dict(
-            self.ask(f"select oid::int8, format_type(oid, -1) from pg_type where oid in ({listed})")
-        )
-        texts = [None if text is None else bytes(text).decode() for text in dumped]
-        if len(values) > _MOST_SETTINGS:
-            # Each new setting slows the server's look-up of all, so long lists go as literals.
-            from psycopg.sql import quote
-
-            return replace_marks(
-                sql, lambda i: f"({quote(texts[i], self.link.raw)}::{types[oids[i]]})"
-            ), []
-        reads = [
-            "null" if t is None else f"current_setting('transport.p{i}')"
-            for i, t in enumerate(texts)
-        ]
-        calls = ", ".join(
-            f"set_config('transport.p{i}', ${i + 1}, true)" for i in range(len(texts))
-        )
-        settings = [(f"select {calls}", [text or "" for text in texts])]
-        return replace_marks(sql, lambda i: f"({reads[i]}::{types[oids[i]]})"), settings
-
     def fetch_as_typed(self, sql: str, values: Sequence[Any]) -> Rows:
         if self._psycopg:
-            self._prepared(sql, values)
+            postgresql_binding.prepared(self, sql, values)
         else:
             self._refuse_semicolon(sql)
         cursor = self.link.execute(self.cursor(), sql, values)
         names = [column[0] for column in cursor.description]
-        documents = {114}
         fields = [
             postgresql_types.field(
-                c[0], "json" if c[1] in documents else "text", -1, "", writing=False
+                c[0], "json" if c[1] == _JSON_OID else "text", -1, "", writing=False
             )
             for c in cursor.description
         ]
         return Rows(fields, fetched(cursor, names))
+
+    def estimated_rows(self, table: Table) -> int | None:
+        sql = f"select reltuples::int8 from pg_class where oid = to_regclass({MARK})"
+        ((rows,),) = self.ask(sql, self.quoted(table))
+        return rows if rows > 0 else None
 
     def storable(self, column: pa.Field) -> pa.Field:
         return column if column.type == pa.float32() else column.with_type(usual_type(column.type))
@@ -385,7 +349,7 @@ class PostgresqlSession(Session):
         for staging, table, exists in swaps:
             # The search path may have found the table in another schema than new ones go to.
             homes = self.ask(
-                "select distinct relnamespace::regnamespace::text, oid = to_regclass(" + MARK + ") "
+                f"select relnamespace::regnamespace::text, oid = to_regclass({MARK}) "
                 f"from pg_class where oid in (to_regclass({MARK}), to_regclass({MARK})) order by 2",
                 *map(self.quoted, (table, staging, table)),
             )
@@ -395,7 +359,8 @@ class PostgresqlSession(Session):
 
     def clear(self, table: Table) -> None:
         dependents = self.ask(
-            f"select conrelid::regclass::text from pg_constraint where confrelid = to_regclass({MARK}) "
+            "select conrelid::regclass::text from pg_constraint "
+            f"where confrelid = to_regclass({MARK}) "
             "and conrelid <> confrelid and confdeltype in ('c', 'n', 'd')",
             self.quoted(table),
         )

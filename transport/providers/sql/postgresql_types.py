@@ -4,7 +4,10 @@ import pyarrow as pa
 
 from transport.contract import MAX_LENGTH
 from transport.providers.sql.decoding import Decoder, any_decimal, cast_to, clock_duration
-from transport.providers.sql.session import fact, stored_field
+from transport.providers.sql.relations import (
+    fact,
+    stored_field,
+)
 from transport.providers.sql.storing import unit_for
 from transport.values.kinds import ANY_DECIMAL, JSON, decimal_type, kind
 
@@ -87,6 +90,9 @@ def declared_type(column: pa.Field) -> str:
 def decoder(column: pa.Field, name: str, *, binary: bool, as_text: bool) -> Decoder:
     """`binary` says that the driver reads the listed types exactly by itself."""
     base, text = base_of(column), (cast_to(pa.large_string()),)
+    if base == "inet":
+        # Its cast to text adds a mask.
+        return Decoder(f"textin(inet_out({name}))", text)
     if as_text or (kind(column.type) == "text" and base not in TEXTS):
         return Decoder(f"{name}::text", text)
     convert = (cast_to(column.type),)

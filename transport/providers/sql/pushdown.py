@@ -8,7 +8,11 @@ import pyarrow as pa
 from transport.contract import Scan
 from transport.errors import NotFoundError, TransportError, suggestion
 from transport.providers.sql.link import MARK
-from transport.providers.sql.session import Operand, Relation, Session
+from transport.providers.sql.relations import (
+    Operand,
+    Relation,
+)
+from transport.providers.sql.session import Session
 from transport.values.filters import comparable
 from transport.values.kinds import kind
 
@@ -37,7 +41,10 @@ def selection(session: Session, relation: Relation, scan: Scan) -> Selection:
     chosen = Selection([fields[name] for name in names], [], list(relation.values), scan.limit)
     for name, operator, value in scan.filters:
         operand = session.operand(fields[name]) if name in fields else None
-        pushed = operand and _condition(session, fields[name], operand, operator, value)
+        if operand:
+            pushed = _condition(session, fields[name], operand, operator, value)
+        else:
+            pushed = _bounds(session, fields[name], operator, value) if name in fields else None
         if pushed and len(chosen.values) + len(pushed[1]) <= session.most_values:
             chosen.conditions.append(f"({pushed[0]})")
             chosen.values += pushed[1]
@@ -49,7 +56,7 @@ def selection(session: Session, relation: Relation, scan: Scan) -> Selection:
         if operand := session.operand(column):
             pushed = _condition(session, column, operand, ">=", scan.since)
         else:
-            pushed = session.since(column, scan.since)
+            pushed = session.bound_on(column, ">=", scan.since, cursor=True)
         if pushed:
             chosen.conditions.append(f"({pushed[0]} or {session.quote(column.name)} is null)")
             chosen.values += pushed[1]
@@ -86,6 +93,17 @@ def _condition(
         null_passes = (None in given) == (operator == "in")
         sql = f"({sql}) or {name} is null" if null_passes else f"{sql} and {name} is not null"
     return sql, values
+
+
+def _bounds(session: Session, column: pa.Field, operator: str, value: Any) -> Condition | None:
+    signs = {"==": (">=", "<="), ">": (">=",), ">=": (">=",), "<": ("<=",), "<=": ("<=",)}
+    given = _in_column_type(column, [value]) if operator in signs else None
+    if not given or given[0] is None:
+        return None
+    bounds = (session.bound_on(column, sign, given[0], cursor=False) for sign in signs[operator])
+    found = [bound for bound in bounds if bound]
+    values = [value for _, bound_values in found for value in bound_values]
+    return (" and ".join(f"({sql})" for sql, _ in found), values) if found else None
 
 
 def _in_column_type(column: pa.Field, values: Any) -> list[Any] | None:

@@ -3,21 +3,25 @@
 import re
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
 import pyarrow as pa
 
-from transport.contract import NATIVE_TYPE
 from transport.errors import DataError, SettingsError, StoreError, TransportError
 from transport.providers.sql.decoding import Decoder, fetched
 from transport.providers.sql.link import MARK, Link, marks
 from transport.providers.sql.options import SqlOptions
+from transport.providers.sql.relations import (
+    Operand,
+    Relation,
+    Rows,
+    Table,
+)
 from transport.query import STANDARD, Query
-from transport.values.kinds import Column, kind
+from transport.values.kinds import kind
 
 OWN_PREFIX = "_transport_"
 UNTYPED = "transport: no value yet"
@@ -29,62 +33,6 @@ class Access(Enum):
     STREAM = auto()
     """Reading, while the caller may do other things between batches."""
     WRITE = auto()
-
-
-@dataclass(frozen=True)
-class Table:
-    schema: str | None
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.schema}.{self.name}" if self.schema else self.name
-
-
-@dataclass(frozen=True)
-class Relation:
-    """Something to select from: a table, or a query in brackets."""
-
-    sql: str
-    schema: pa.Schema
-    key: tuple[str, ...] = ()
-    values: Sequence[Any] = field(default=(), repr=False)
-
-
-@dataclass(frozen=True)
-class Rows:
-    """A result as the driver gives it. There is at least one batch."""
-
-    fields: Sequence[pa.Field]
-    batches: Generator[list[Column]]
-
-
-@dataclass(frozen=True)
-class Operand:
-    """How a column is compared in a WHERE clause."""
-
-    exact: str
-    """An expression that compares as Arrow does."""
-    indexed: str | None = None
-    """One that an index serves, and whose equality holds wherever the exact one's does."""
-    ascii_index: bool = False
-    """The indexed expression may fail on a value that its character set lacks."""
-    surplus: bool = False
-    """Rows that do not match may pass too."""
-
-
-def native_type(column: pa.Field) -> str:
-    return str((column.metadata or {}).get(NATIVE_TYPE, b"").decode())
-
-
-def stored_field(name: str, data_type: pa.DataType, native: str, **more: object) -> pa.Field:
-    facts = {f"transport.{key}": str(value) for key, value in more.items() if value is not None}
-    return pa.field(name, data_type, metadata={NATIVE_TYPE: native, **facts})
-
-
-def fact(column: pa.Field, name: str) -> str | None:
-    """What `stored_field` was told."""
-    value = (column.metadata or {}).get(f"transport.{name}".encode())
-    return None if value is None else str(value.decode())
 
 
 def without_values(message: str) -> str:
@@ -153,6 +101,10 @@ class Session(ABC):
         """A value as the driver takes it."""
         return value
 
+    def runs_alone(self, query: Query) -> bool:
+        """Whether the database refuses this statement inside a transaction."""
+        return query.verb(self.syntax) in {"vacuum", "checkpoint"}
+
     def execute(self, query: Query) -> int:
         return self.run(*self.bound(query))
 
@@ -218,6 +170,10 @@ class Session(ABC):
     def relation(self, table: Table) -> Relation | None:
         """A table's columns and key, or None if there is no such table."""
 
+    def estimated_rows(self, table: Table) -> int | None:
+        """About how many rows a table has, if the database can say without counting."""
+        return None
+
     def subquery(self, sql: str, values: Sequence[Any]) -> Relation | None:
         """A query as something to select from, if its columns can be known beforehand."""
         return None
@@ -234,8 +190,10 @@ class Session(ABC):
             return Operand(self.quote(column.name))
         return None
 
-    def since(self, column: pa.Field, bookmark: Any) -> tuple[str, list[Any]] | None:
-        """A condition for `column >= bookmark`, where the column has no `operand`."""
+    def bound_on(
+        self, column: pa.Field, sign: str, value: Any, *, cursor: bool
+    ) -> tuple[str, list[Any]] | None:
+        """A condition that `>=` or `<=` implies, for a column that has no `operand`."""
         return None
 
     @abstractmethod

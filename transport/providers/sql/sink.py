@@ -4,70 +4,30 @@ Where CREATE and ALTER commit by themselves, nothing is sent until the commit. T
 defined first, and the rows follow in one transaction.
 """
 
-import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from transport.contract import Batch, Plan, Sink, State, StateDocument
-from transport.errors import DataError, SettingsError, StoreError
+from transport.errors import SettingsError, StoreError
 from transport.providers.sql import bookmarks
 from transport.providers.sql.connector import Connector, interruptible
 from transport.providers.sql.loading import Loader
 from transport.providers.sql.options import SqlOptions
-from transport.providers.sql.session import OWN_PREFIX, Access, Session, Table, fact
+from transport.providers.sql.relations import (
+    Table,
+)
+from transport.providers.sql.session import Access, Session
+from transport.providers.sql.targets import Target, check_fractions, check_names
 from transport.query import Query
-from transport.values.casting import cast_exact
-from transport.values.kinds import kind
 from transport.values.spool import Spool
-from transport.values.text import to_json
 
 type Step = Callable[[Loader, pa.Table], None]
 
 _NO_ROWS = pa.table({})
 _JOB_WAIT_SECONDS = 3
-
-
-@dataclass
-class _Target:
-    table: Table
-    stored: pa.Schema | None
-    """The columns that the database has now."""
-    schema: pa.Schema | None
-    """The columns that it is to have."""
-    exists: bool
-    loader: Loader
-    plan: Plan | None = None
-    create: bool = False
-    clear: bool = False
-    """The rows are yet to be cleared."""
-    filled: bool | None = None
-    """Whether it has rows, if steps that are yet to run decide that."""
-    key: tuple[str, ...] = ()
-    """The key that a new table is yet to get."""
-    seen: Spool | None = None
-    """The keys written, when the others are to be deleted."""
-    retyped: set[str] = field(default_factory=set)
-
-    @property
-    def staging(self) -> Table:
-        digest = hashlib.sha256(self.table.name.encode()).hexdigest()[:16]
-        return Table(self.table.schema, f"{OWN_PREFIX}stage_{digest}")
-
-    def fields(self, names: list[str] | tuple[str, ...]) -> pa.Schema:
-        assert self.schema is not None
-        return pa.schema(map(self.schema.field, names))
-
-    def current(self, data: pa.Table) -> pa.Table:
-        """Rows that have waited, in the types that their columns have taken since."""
-        for name in self.retyped.intersection(data.column_names):
-            data_type = self.fields([name])[0].type
-            column = to_json(data[name]) if kind(data_type) == "json" else data[name]
-            position = data.schema.get_field_index(name)
-            data = data.set_column(position, name, cast_exact(column, data_type, name))
-        return data
+_COMMITTING_VERBS = {"create", "alter", "drop", "rename", "truncate", "grant", "revoke"}
 
 
 class SqlSink(Sink):
@@ -80,10 +40,10 @@ class SqlSink(Sink):
         self._reset()
 
     def _reset(self) -> None:
-        self._begun = False
-        self._streams: dict[str, _Target] = {}
-        self._targets: dict[Table, _Target] = {}
-        self._waiting: list[tuple[_Target, Step] | None] = []
+        self._begun = self._executed = False
+        self._streams: dict[str, Target] = {}
+        self._targets: dict[Table, Target] = {}
+        self._waiting: list[tuple[Target, Step] | None] = []
         self._spool: Spool | None = None
         self._files = ExitStack()
         self._dirty = False
@@ -101,7 +61,7 @@ class SqlSink(Sink):
                 self._begun = True
             yield self._session
 
-    def _target(self, session: Session, stream: str) -> _Target:
+    def _target(self, session: Session, stream: str) -> Target:
         if stream not in self._streams:
             table = session.locate(stream)
             identity = Table(table.schema, table.name.lower()) if session.ignores_case else table
@@ -113,7 +73,7 @@ class SqlSink(Sink):
                     relation = session.relation(table)
                 stored = relation.schema if relation else None
                 loader = Loader(session, table, new=False)
-                self._targets[identity] = _Target(table, stored, stored, bool(relation), loader)
+                self._targets[identity] = Target(table, stored, stored, bool(relation), loader)
             self._streams[stream] = self._targets[identity]
         return self._streams[stream]
 
@@ -135,7 +95,7 @@ class SqlSink(Sink):
     def prepare(self, plan: Plan) -> None:
         with self._open() as session:
             target = self._target(session, plan.stream)
-            _check_names(session, plan)
+            check_names(session, plan)
             if plan.mode != "append":
                 interruptible(session, lambda: session.lock(target.table))
             if session.transactional_ddl:
@@ -157,7 +117,7 @@ class SqlSink(Sink):
         target = self._streams[batch.stream]
         plan = target.plan
         assert plan is not None
-        _check_fractions(batch.data, target.fields(batch.data.column_names))
+        check_fractions(batch.data, target.fields(batch.data.column_names))
         if target.seen is not None:
             target.seen.add(batch.data.select(plan.key))
 
@@ -208,6 +168,11 @@ class SqlSink(Sink):
                 )
         if self._dirty and query.verb(session.syntax) in _COMMITTING_VERBS:
             raise _would_commit()
+        if not (self._executed or self._targets) and session.runs_alone(query):
+            session.commit()
+            self._begun = False
+            return session.execute(query)
+        self._executed = True
         changed = session.execute(query)
         self._dirty |= changed > 0 and not session.transactional_ddl
         for identity, target in list(self._targets.items()):
@@ -265,13 +230,13 @@ class SqlSink(Sink):
             target.loader.flush()
             target.filled = None
 
-    def _clear(self, session: Session, target: _Target) -> None:
+    def _clear(self, session: Session, target: Target) -> None:
         if target.clear:
             session.clear(target.loader.table)
             target.clear = False
             self._dirty = not session.transactional_ddl
 
-    def _define(self, session: Session, target: _Target, *, hidden: bool) -> None:
+    def _define(self, session: Session, target: Target, *, hidden: bool) -> None:
         """Give the table the columns that it is to have."""
         assert target.schema is not None
         if not session.transactional_ddl and not self._dirty:
@@ -299,7 +264,7 @@ class SqlSink(Sink):
             session.retype(target.loader.table, before[column.name], column)
         target.stored = target.schema
 
-    def _remove_leftovers(self, session: Session, target: _Target) -> None:
+    def _remove_leftovers(self, session: Session, target: Target) -> None:
         """Drop the staging tables of a writer that was killed."""
         for table in (target.staging, Table(target.staging.schema, f"{target.staging.name}_old")):
             if table != target.loader.table and session.relation(table):
@@ -308,7 +273,7 @@ class SqlSink(Sink):
                 if (target.exists or table == target.staging) and session.relation(table):
                     session.drop(table)
 
-    def _create(self, session: Session, target: _Target, *, hidden: bool) -> None:
+    def _create(self, session: Session, target: Target, *, hidden: bool) -> None:
         schema, table = target.schema, target.table
         assert schema is not None
         if target.loader.table != table:
@@ -376,40 +341,8 @@ class SqlSink(Sink):
         self._connector.release(session)
 
 
-_COMMITTING_VERBS = {"create", "alter", "drop", "rename", "truncate", "grant", "revoke"}
-
-
 def _would_commit() -> SettingsError:
     return SettingsError(
         "This database commits when a table is defined or altered, which would commit the rows "
         "that the transaction has already changed. Make that change before the transaction."
     )
-
-
-def _check_names(session: Session, plan: Plan) -> None:
-    spellings: dict[str, str] = {}
-    for name in plan.schema.names if plan.create or plan.added else ():
-        session.check_name(name)
-        other = spellings.setdefault(name.lower(), name)
-        if other != name and session.caseless_columns:
-            raise DataError(
-                f"This database takes {other!r} and {name!r} for one column. Rename one."
-            )
-
-
-def _check_fractions(data: pa.Table, schema: pa.Schema) -> None:
-    """Refuse the digits of a second that a column such as timestamp(2) would round away."""
-    for column, values in zip(schema, data.columns, strict=True):
-        if (digits := fact(column, "digits")) is None or kind(values.type) not in _CLOCKS:
-            continue
-        extra = {"s": 0, "ms": 3, "us": 6, "ns": 9}[values.type.unit] - int(digits)
-        if extra > 0:
-            ticks = values.cast(f"int{values.type.bit_width}").fill_null(0).to_numpy()
-            if len(rows := (ticks % 10**extra).nonzero()[0]):
-                raise DataError(
-                    f"Column {column.name!r} keeps {digits} digits of a second, and the value in "
-                    f"row {rows[0] + 1} of its batch has more. Round it first."
-                )
-
-
-_CLOCKS = {"time", "duration", "timestamp", "timestamptz"}

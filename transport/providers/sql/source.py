@@ -12,7 +12,10 @@ from transport.providers.sql.connector import Connector, interruptible
 from transport.providers.sql.decoding import UnreadableError, decoded, distinct_names
 from transport.providers.sql.options import SqlOptions
 from transport.providers.sql.pushdown import selection
-from transport.providers.sql.session import OWN_PREFIX, Access, Relation, Session
+from transport.providers.sql.relations import (
+    Relation,
+)
+from transport.providers.sql.session import OWN_PREFIX, Access, Session
 from transport.values.describing import stream_of
 from transport.values.kinds import Column
 from transport.values.spool import Spool
@@ -56,7 +59,7 @@ class SqlSource(Source):
                 yield replace(batch, data=data)
 
     def _whole(self, scans: Sequence[Scan], notes: Notes) -> list[Batch]:
-        """Nothing is handed on before the end, so the read can start again with a column as text."""
+        """Nothing is given before the end, so the read can start again with a column as text."""
         as_text: dict[str, set[str]] = {scan.stream: set() for scan in scans}
         while True:
             batches: list[Batch] = []
@@ -136,7 +139,8 @@ def _listed_name(session: Session, stream: str) -> str:
 
 def _stream(session: Session, name: str) -> Stream:
     relation = find(session, name)
-    return stream_of(name, relation.schema, relation.key)
+    rows = session.estimated_rows(relation.table) if relation.table else None
+    return stream_of(name, relation.schema, relation.key, rows)
 
 
 def scanned(session: Session, scan: Scan, as_text: Collection[str] = ()) -> Generator[Batch]:

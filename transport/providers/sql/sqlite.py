@@ -15,27 +15,27 @@ from typing import Any
 import pyarrow as pa
 
 from transport.errors import NotFoundError, SettingsError, StoreError, TransportError
-from transport.providers.sql import sqlite_packed, sqlite_values
+from transport.providers.sql import sqlite_moments, sqlite_packed, sqlite_values
 from transport.providers.sql.decoding import Decoder, distinct_names, fetched
 from transport.providers.sql.definitions import redeclared
 from transport.providers.sql.encoding import slices
 from transport.providers.sql.link import MARK, Link
 from transport.providers.sql.options import IN_MEMORY, FileOptions, SqlOptions
-from transport.providers.sql.session import (
-    OWN_PREFIX,
-    UNTYPED,
-    Access,
+from transport.providers.sql.relations import (
     Operand,
     Relation,
     Rows,
-    Session,
     Table,
+    fact,
     native_type,
 )
+from transport.providers.sql.session import OWN_PREFIX, UNTYPED, Access, Session
 from transport.query import STANDARD, Query, Syntax
 from transport.values.kinds import MOMENTS, kind
 
 _CACHE_KILOBYTES = 64 << 10
+_SAMPLED_ROWS = 50
+_KEY_TYPES = f"select type from pragma_table_info({MARK}) where pk"
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION}
 _READING |= {sqlite3.SQLITE_RECURSIVE}
 _DESCRIBING = re.compile(r"(table|index|foreign_key)_\w+|(integrity|quick)_check", re.IGNORECASE)
@@ -118,6 +118,9 @@ class SqliteSession(Session):
     def parameter(self, value: Any) -> Any:
         return sqlite_values.parameter(value)
 
+    def runs_alone(self, query: Query) -> bool:
+        return query.verb(self.syntax) in {"vacuum", "pragma"}
+
     def execute(self, query: Query) -> int:
         changed, pending = 0, ""
         for statement in query.statements(self.syntax):
@@ -152,31 +155,57 @@ class SqliteSession(Session):
         )
         if not rows:
             return None
-        fields = [
-            self.with_untyped(
-                table, sqlite_values.field(name, declared), None if declared else UNTYPED
-            )
-            for name, declared, _ in rows
-        ]
+        collated = self.ask(
+            f"select 1 from sqlite_master where name = {MARK} collate nocase "
+            "and (type = 'view' or sql like '%collate%')",
+            table.name,
+        )
+        fields = []
+        for name, declared, _ in rows:
+            column = sqlite_values.field(name, declared, collated=bool(collated))
+            if kind(column.type) in {"timestamp", "timestamptz"}:
+                some = f"select {self.quote(name)} from {self.quoted(table)} limit {_SAMPLED_ROWS}"
+                column = sqlite_moments.as_spelled(column, [value for (value,) in self.ask(some)])
+            fields.append(self.with_untyped(table, column, None if declared else UNTYPED))
         key = tuple(name for name, _, position in sorted(rows, key=lambda row: row[2]) if position)
-        return Relation(self.quoted(table), pa.schema(fields), key)
+        return Relation(self.quoted(table), pa.schema(fields), key, table)
+
+    def estimated_rows(self, table: Table) -> int | None:
+        with suppress(sqlite3.OperationalError):
+            name = self.quoted(table)
+            ends = f"select (select max(_rowid_) from {name}) - (select min(_rowid_) from {name})"
+            # Rowids that are the user's own numbers say nothing of the count.
+            if not any(row[0].upper() == "INTEGER" for row in self.ask(_KEY_TYPES, table.name)):
+                ((span,),) = self.ask(ends)
+                return span + 1 if isinstance(span, int) else None
+        return None
 
     def operand(self, column: pa.Field) -> Operand | None:
         name = self.quote(column.name)
         if kind(column.type) == "text" and sqlite_values.affinity(native_type(column)) == "text":
-            return Operand(f"{name} collate binary", indexed=name)
+            # An explicit collation stops SQLite from using an index on each side of an OR.
+            return (
+                Operand(f"{name} collate binary", name)
+                if fact(column, "collated")
+                else Operand(name)
+            )
         return Operand(name) if kind(column.type) in {"integer", "float"} else None
 
-    def since(self, column: pa.Field, bookmark: Any) -> tuple[str, list[Any]] | None:
+    def bound_on(
+        self, column: pa.Field, sign: str, value: Any, *, cursor: bool
+    ) -> tuple[str, list[Any]] | None:
         name = self.quote(column.name)
-        if isinstance(bookmark, int | float) and not isinstance(bookmark, bool):
+        if cursor and isinstance(value, int | float) and not isinstance(value, bool):
             textual = sqlite_values.affinity(native_type(column)) == "text"
-            return None if textual else (f"{name} >= {MARK}", [bookmark])
+            return None if textual else (f"{name} {sign} {MARK}", [value])
+        if kind(column.type) not in MOMENTS or not isinstance(value, dt.date):
+            return None
         # Times are text, in several spellings and offsets, so only whole days can be compared.
-        if kind(column.type) in MOMENTS and isinstance(bookmark, dt.date):
-            day = dt.date.fromordinal(max(bookmark.toordinal() - 2, 1))
-            return f"{name} >= {MARK}", [day.isoformat()]
-        return None
+        day = value.toordinal() + (-2 if sign == ">=" else 3)
+        if not 1 <= day <= dt.date.max.toordinal():
+            return None
+        not_iso = "" if cursor else f" or {name} not glob '[0-9][0-9][0-9][0-9]-*'"
+        return f"{name} {sign} {MARK}{not_iso}", [dt.date.fromordinal(day).isoformat()]
 
     def decoder(self, column: pa.Field, *, as_text: bool) -> Decoder:
         return Decoder(self.quote(column.name), sqlite_values.conversions(column), loose=True)

@@ -1,7 +1,7 @@
 """Reads a whole SQLite table with no Python object for most values.
 
 SQLite packs a stretch of each column into one JSON array, which Arrow parses against the declared
-type. A column that does not fit, and every float, is fetched a row at a time instead.
+type. A column that does not fit is fetched a row at a time instead.
 """
 
 import sqlite3
@@ -13,13 +13,17 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.json
 
-from transport.contract import BATCH_ROWS
 from transport.providers.sql import sqlite_values
 from transport.providers.sql.decoding import BATCH_BYTES
-from transport.providers.sql.session import Session, fact, native_type
+from transport.providers.sql.relations import (
+    fact,
+    native_type,
+)
+from transport.providers.sql.session import Session
 from transport.values.kinds import Column, kind
 
 FIRST_ROWS = 500
+_MOST_ROWS = 30_000
 
 
 def last_of_first_rows(session: Session, table: str) -> int | None:
@@ -40,33 +44,49 @@ def last_of_first_rows(session: Session, table: str) -> int | None:
 def batches(
     session: Session, table: str, fields: Sequence[pa.Field], last: int
 ) -> Generator[list[Column]]:
-    packed = {c.name: packing for c in fields if (packing := _packing(c)) is not None}
+    """One stretch is parsed on another thread while SQLite packs the next."""
+    floats = _prints_floats_exactly(session)
+    packed = {c.name: t for c in fields if (t := _packing(c, floats=floats)) is not None}
+
+    def finished(stretch: str, parsing: Future[dict[str, Column]]) -> list[Column]:
+        columns = parsing.result()
+        others = [column.name for column in fields if column.name not in columns]
+        columns |= _by_rows(session, others, stretch)
+        for name in others:
+            packed.pop(name, None)
+        return [columns[column.name] for column in fields]
+
     first, rows = -(2**63), FIRST_ROWS
+    behind: tuple[str, Future[dict[str, Column]]] | None = None
     with ThreadPoolExecutor(1) as parser:
-        while True:
+        while first is not None:
             stretch = f"from {table} not indexed where _rowid_ between {first} and {last}"
             count, documents = _documents(session, list(packed), stretch)
-            parsing: Future[dict[str, Column]] = parser.submit(_parsed, documents, packed, count)
-            columns = _by_rows(session, [c.name for c in fields if c.name not in packed], stretch)
-            columns |= parsing.result()
-            misfits = [name for name in packed if name not in columns]
-            columns |= _by_rows(session, misfits, stretch)
-            for name in misfits:
-                del packed[name]
-            yield [columns[column.name] for column in fields]
-            row_bytes = sum(column.nbytes for column in columns.values()) // rows + 1
-            rows = max(1, min(BATCH_BYTES // row_bytes, BATCH_ROWS // 2, rows * 10))
+            ahead = stretch, parser.submit(_parsed, documents, dict(packed), count)
+            if behind is not None:
+                columns = finished(*behind)
+                yield columns
+                row_bytes = sum(column.nbytes for column in columns) // max(len(columns[0]), 1)
+                rows = max(1, min(BATCH_BYTES // (row_bytes + 1), _MOST_ROWS, rows * 10))
+            behind = ahead
             ((first, last),) = session.ask(
                 f"select min(r), max(r) from (select _rowid_ as r from {table} "
                 f"where _rowid_ > {last} order by 1 limit {rows})"
             )
-            if first is None:
-                return
+        yield finished(*ahead)
 
 
-def _packing(column: pa.Field) -> pa.DataType | None:
+def _prints_floats_exactly(session: Session) -> bool:
+    """Earlier releases print 15 digits, and a connection can be told to."""
+    ((document,),) = session.ask("select json_group_array(0.1 + 0.2)")
+    return sqlite3.sqlite_version_info >= (3, 53) and document == f"[{0.1 + 0.2}]"
+
+
+def _packing(column: pa.Field, *, floats: bool) -> pa.DataType | None:
     own = kind(column.type)
-    if fact(column, "any_type") or own in {"float", "bytes"}:
+    if own == "float":
+        return pa.float64() if floats else None
+    if fact(column, "any_type") or own == "bytes":
         return None
     if own == "decimal" and sqlite_values.affinity(native_type(column)) != "text":
         return None

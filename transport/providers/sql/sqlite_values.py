@@ -13,9 +13,14 @@ import pyarrow.compute as pc
 
 from transport.contract import MAX_LENGTH
 from transport.errors import DataError
+from transport.providers.sql import sqlite_moments
 from transport.providers.sql.decoding import Conversion, any_decimal, mixed
 from transport.providers.sql.encoding import sql_text
-from transport.providers.sql.session import fact, native_type, stored_field
+from transport.providers.sql.relations import (
+    fact,
+    native_type,
+    stored_field,
+)
 from transport.providers.sql.storing import usual_type
 from transport.values.casting import try_cast
 from transport.values.json_values import decode, encode
@@ -72,7 +77,7 @@ def affinity(declared: str) -> str:
     )
 
 
-def field(name: str, declared: str) -> pa.Field:
+def field(name: str, declared: str, *, collated: bool = False) -> pa.Field:
     base, _, size = declared.upper().partition("(")
     base, digits = base.strip(), [int(number) for number in re.findall(r"\d+", size)]
     if base in {"DECIMAL", "NUMERIC", "DECIMAL_TEXT"}:
@@ -82,7 +87,7 @@ def field(name: str, declared: str) -> pa.Field:
             return stored_field(name, ANY_DECIMAL, declared)
     if (data_type := _NAMED.get(base, _BY_AFFINITY.get(affinity(declared)))) is None:
         return stored_field(name, pa.large_string(), declared, any_type=True)
-    return stored_field(name, data_type, declared)
+    return stored_field(name, data_type, declared, collated=collated or None)
 
 
 def storable(column: pa.Field) -> pa.Field:
@@ -180,7 +185,7 @@ def bindable(values: Column, stored: pa.Field) -> list[Any]:
         case "integer" | "float" | "bytes" | "null":
             pass
         case "timestamp" | "timestamptz":
-            values = _moments(values)
+            values = sqlite_moments.spelled(values, stored)
         case "date" | "time" | "duration":
             values = sql_text(values)
         case _:
@@ -189,21 +194,9 @@ def bindable(values: Column, stored: pa.Field) -> list[Any]:
             if affinity(native_type(stored) or declared_type(stored)) not in {"text", "none"}:
                 _require_surviving(values, stored, exact_number)
     if kind(values.type) in {"integer", "float"} and not values.null_count:
-        return list(values.to_numpy().tolist())
-    return list(values.to_pylist())
-
-
-def _moments(values: Column) -> Column:
-    """As `datetime.isoformat(" ")` writes them, which is what pandas and sqlite3 store."""
-    text = sql_text(values)
-    if values.type.unit != "s":
-        zeros = {"ms": 3, "us": 6, "ns": 9}[values.type.unit]
-        whole = pc.ends_with(text, "." + "0" * zeros)
-        if pc.any(whole).as_py():
-            text = pc.if_else(
-                whole, pc.binary_slice(text.cast("binary"), 0, 19).cast("string"), text
-            )
-    return pc.binary_join_element_wise(text, "+00:00", "") if values.type.tz else text
+        values = values.to_numpy()
+    result: list[Any] = values.tolist() if hasattr(values, "tolist") else values.to_pylist()
+    return result
 
 
 def _require_surviving(text: Column, stored: pa.Field, exact_number: bool) -> None:

@@ -15,15 +15,14 @@ from transport.providers.sql.decoding import Decoder, distinct_names, fetched
 from transport.providers.sql.encoding import slices, sql_text
 from transport.providers.sql.link import Link, replace_marks
 from transport.providers.sql.options import SqlOptions
-from transport.providers.sql.session import (
-    Access,
+from transport.providers.sql.relations import (
     Relation,
     Rows,
-    Session,
     Table,
     fact,
     stored_field,
 )
+from transport.providers.sql.session import Access, Session
 from transport.providers.sql.standard_dialects import TRAITS, Traits
 from transport.providers.sql.storing import usual_type
 from transport.query import STANDARD, Syntax
@@ -100,7 +99,9 @@ class StandardSession(Session):
 
     def _result(self, sql: str, values: Sequence[Any], **options: Any) -> sa.CursorResult[Any]:
         text = replace_marks(sql.replace(":", "\\:"), lambda index: f" :p{index} ")
-        bound = [sa.bindparam(f"p{index}", value) for index, value in enumerate(values)]
+        bound: list[sa.BindParameter[Any]] = [
+            sa.bindparam(f"p{index}", value) for index, value in enumerate(values)
+        ]
         return self._connection.execute(sa.text(text).bindparams(*bound), execution_options=options)
 
     def run(self, sql: str, values: Sequence[Any] = ()) -> int:
@@ -108,6 +109,14 @@ class StandardSession(Session):
 
     def ask(self, sql: str, *values: Any) -> list[Any]:
         return list(self._result(sql, values).all())
+
+    def parameter(self, value: Any) -> Any:
+        if self._dialect.driver != "pymssql":
+            return value
+        # It prints a datetime to the millisecond, and takes bytes for text where it can.
+        if isinstance(value, dt.date | dt.time):
+            return value.isoformat()
+        return bytearray(value) if isinstance(value, bytes) else value
 
     def failure(self, error: Exception) -> TransportError:
         # SQLAlchemy's own message lists the bound values.
@@ -138,7 +147,8 @@ class StandardSession(Session):
 
     def _field(self, name: str, declared: Any) -> pa.Field:
         declared = declared() if isinstance(declared, type) else declared
-        native, python = type(declared).__name__.lower(), object
+        native = type(declared).__name__.lower()
+        python: Any = object
         with suppress(NotImplementedError):
             python = declared.python_type
         if isinstance(declared, sa.Float):
@@ -285,6 +295,7 @@ class StandardSession(Session):
                 (sql_text(values) if kind(values.type) == "json" else values).to_pylist()
                 for values in part.columns
             ]
+            columns = [list(map(self.parameter, values)) for values in columns]
             self.insert_values(table, schema.names, columns)
 
     def temporary(self, like: Table, schema: pa.Schema, key: Sequence[str]) -> Table:
@@ -305,7 +316,8 @@ class StandardSession(Session):
             # The usual collations ignore case and trailing spaces.
             exact = "cast(cast({} as nvarchar(max)) as varbinary(max))"
             unequal = f"{exact.format(old)} <> {exact.format(new)}"
-        return f"{unequal} or ({old} is null and {new} is not null) or ({old} is not null and {new} is null)"
+        one_null = "({} is null and {} is not null)"
+        return f"{unequal} or {one_null.format(old, new)} or {one_null.format(new, old)}"
 
     def merge(self, table: Table, staged: Table, schema: pa.Schema, key: Sequence[str]) -> None:
         if self._traits.merges:

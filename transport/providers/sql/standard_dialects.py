@@ -35,6 +35,7 @@ TRAITS = {
         types={
             "text": "NVARCHAR(max)",
             "bytes": "VARBINARY(max)",
+            "date": "DATE",
             "time": "TIME(6)",
             "timestamp": "DATETIME2(6)",
             "timestamptz": "DATETIMEOFFSET(6)",

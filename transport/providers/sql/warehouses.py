@@ -74,7 +74,7 @@ class DatabricksOptions(SqlOptions):
     """The Unity catalog."""
 
     def address(self) -> URL:
-        token = self.token and self.token.get_secret_value()
+        token = self.token.get_secret_value() if self.token else None
         url = super().address().set("databricks", "token", token, self.host, self.port)
         given = {"http_path": self.http_path, "catalog": self.catalog, "schema": self.schema}
         return url.update_query_dict({name: value for name, value in given.items() if value})
