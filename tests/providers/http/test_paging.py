@@ -86,6 +86,20 @@ def test_unknown_paging_fails_and_the_suggestion_works(serve, style):
     assert ids(url, paginate=False) == ALL[:10]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"items": [], "next_cursor": "abc"},
+        {"items": ten(0), "count": 10, "cursor": "abc"},
+        {"items": ten(0), "truncated": False, "next": "abc"},
+        {"items": {"1": {}}, "has_more": True},
+    ],
+)
+def test_faint_signs_of_more_rows_are_heeded(serve, body):
+    with pytest.raises(transport.DataError, match="paginate="):
+        ids(serve(body).url)
+
+
 @given(
     total=st.integers(0, 30),
     cap=st.integers(1, 12),

@@ -16,7 +16,6 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
-import transport
 from transport.errors import NotFoundError, SettingsError, StoreError, TransportError
 from transport.providers.http import auth
 from transport.providers.http.body import DAMAGE, Body, received
@@ -100,7 +99,7 @@ class Client:
 
     def _new_session(self) -> requests.Session:
         session = requests.Session()
-        session.headers["User-Agent"] = f"transport/{transport.__version__}"
+        session.headers["User-Agent"] = "transport-toolkit"
         session.headers["Accept-Encoding"] = "gzip"
         for scheme in ("http://", "https://"):
             session.mount(scheme, HTTPAdapter(pool_maxsize=self._settings.concurrency + 1))

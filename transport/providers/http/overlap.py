@@ -10,7 +10,8 @@ def overlapped[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], workers: int, window: int
 ) -> Generator[Result]:
     """At most `window` items are started ahead. Closing it does not wait for those."""
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="transport-http")
+    # The throttle caps the requests. Spare threads let one page be parsed while the next is sent.
+    pool = ThreadPoolExecutor(2 * workers - 1, thread_name_prefix="transport-http")
     started = (pool.submit(work, item) for item in items)
     try:
         pending = deque(itertools.islice(started, window))

@@ -205,13 +205,15 @@ class _Walk:
 
     def require_complete(self) -> None:
         signs, totals, alone = self._signs, self._totals, self._pages == 1
-        token = signs.token(doubtful=alone and not totals) if signs.more is None else None
+        doubtful = alone and not signs.total(doubtful=False)
+        token = signs.token(doubtful=doubtful) if signs.more is None else None
         if signs.more:
             raise self._incomplete("says that there are more")
         if totals and self._skipped is not None and self._skipped + self._rows < min(totals):
             raise self._incomplete(f"says that there are {min(totals):,}")
         leads_on = token or header_link(self._last)
-        if leads_on and self._last.count and (alone or not self._reached_total()):
+        # After a first page, a server may point on from an empty page or from the last row.
+        if leads_on and (alone or (self._last.count and not self._reached_total())):
             raise self._incomplete("points to another page")
         if alone and signs.pages > 1 and self._skipped == 0:
             raise self._incomplete(f"says that there are {signs.pages:,} pages")

@@ -101,8 +101,10 @@ class Signs:
             r"^(items )?\d+-\d+/(\d+)", page.response.headers.get("Content-Range", "")
         ):
             self._signs.append(Sign("total", "Content-Range", span[2], True))
-        if path != ITSELF and isinstance(page.payload, dict):
-            self._signs += _beside_rows(page.payload, (), re.findall(r"\w+", path or ""))
+        if isinstance(page.payload, dict):
+            beside = _beside_rows(page.payload, (), re.findall(r"\w+", path or ""))
+            # In a document that is one row, a total or a cursor is likelier to be a column.
+            self._signs += (sign for sign in beside if path != ITSELF or sign.name == "hasmore")
 
     def _find(self, names: tuple[str, ...], test: Any) -> Sign | None:
         found = (s for name in names for s in self._signs if s.name == name and test(s.value))

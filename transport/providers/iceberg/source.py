@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
+from operator import and_
 from typing import Any
 
 import pyarrow as pa
@@ -75,7 +76,7 @@ class IcebergSource(Source):
         if scan.cursor in columns.names and scan.since is not None:
             newer = _condition(columns, str(scan.cursor), ">=", scan.since)
             conditions.append(newer | _PREDICATES["is null"](scan.cursor))
-        wanted = functools.reduce(expressions.And, conditions, expressions.AlwaysTrue())
+        wanted = functools.reduce(and_, conditions) if conditions else expressions.AlwaysTrue()
         names = [name for name in scan.columns or columns.names if name not in scan.exclude]
         if names and set(names) <= set(columns.names):
             schema = schema.select(*names)
