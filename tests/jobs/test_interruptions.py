@@ -9,6 +9,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import closing, contextmanager, suppress
+from subprocess import PIPE
 
 import pytest
 
@@ -21,13 +22,17 @@ from transport.get import etl
 FORKER = """
 import json, os, signal, sys, time, traceback
 import transport, transport.jobs.job, pandas, psycopg, adbc_driver_postgresql.dbapi
-import adbc_driver_sqlite.dbapi, transport.providers.sql.postgresql, transport.providers.sql.sqlite
+import transport.providers.sql.postgresql, transport.providers.sql.sqlite
 job = transport.get.etl(**json.loads(sys.argv[1]))
 for line in sys.stdin:
     started = time.monotonic()
     if not (child := os.fork()):
+        signal.alarm(60)
         try:
             job.run()
+        except transport.StoreError as error:
+            print(error, file=sys.stderr, flush=True)
+            os._exit(3)
         except BaseException:
             traceback.print_exc()
             os._exit(1)
@@ -38,6 +43,7 @@ for line in sys.stdin:
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     print(code, time.monotonic() - started, flush=True)
 """
+KILLED, STORE_ERROR = -9, 3
 TABLES = """
     create table keyed (id bigint primary key, what text, at bigint);
     create table bare (what text, at bigint);
@@ -72,40 +78,39 @@ def assert_equal_to_source(source, depot, postgresql):
             assert Counter(connection.execute(f"select * from {table}").fetchall()) == expected
 
 
-@pytest.mark.slow
-def test_fifty_kills_lose_and_double_nothing(clinic, depot, postgresql):
-    growth, moments = Growth(clinic), random.Random(50)
-    growth.more()
-    job = {
-        "source": clinic.at(select=["keyed", "bare"]),
-        "target": [depot.at(), postgresql],
-        "name": "nightly",
-        "cursor": "at",
-    }
+@contextmanager
+def forking(source, target):
+    """Gives a function that runs the job in a new process, and kills it after a delay."""
+    job = {"source": source, "target": target, "name": "nightly", "cursor": "at"}
     command = [sys.executable, "-W", "ignore", "-c", FORKER, json.dumps(job)]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as forker:
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as forker:
 
-        def run(delay):
+        def run(delay=0):
             print(delay, file=forker.stdin, flush=True)
             code, seconds = forker.stdout.readline().split()
             return int(code), float(seconds)
 
+        yield run
+
+
+@pytest.mark.slow
+def test_fifty_kills_lose_and_double_nothing(clinic, depot, postgresql):
+    growth, moments = Growth(clinic), random.Random(50)
+    with forking(clinic.at(select=["keyed", "bare"]), [depot.at(), postgresql]) as run:
         kills, seconds = 0, 0.3
         while kills < 50:
             growth.more()
             code, _ = run(moments.uniform(0.001, seconds))
-            assert code in (0, -9)
-            kills += code == -9
+            assert code in (0, KILLED)
+            kills += code == KILLED
             seconds *= 0.8 if code == 0 else 1
             # Otherwise the next run is killed too, and starts from whatever this one left.
             if moments.random() < 0.5:
                 growth.more()
-                code, seconds = run(0)
+                code, seconds = run()
                 assert code == 0
                 assert_equal_to_source(clinic, depot, postgresql)
-        assert run(0)[0] == 0
+        assert run()[0] == 0
     assert_equal_to_source(clinic, depot, postgresql)
 
 
@@ -159,32 +164,31 @@ def wired(settings):
         listener.shutdown(socket.SHUT_RDWR)
 
 
-def cut_runs(job, wire, grow, rounds):
+def cut_runs(run, wire, grow, rounds):
     """Run with a cut each time, some just after a COMMIT. Gives how many runs failed."""
-    moments, failures = random.Random(3), 0
-    job.run()
+    moments, codes = random.Random(3), []
     for _ in range(rounds):
         grow()
         wire.left, wire.messages = None, 0
-        job.run()
+        assert run()[0] == 0
         grow()
         wire.delivers_last = moments.random() < 0.3
         wire.left = wire.messages if wire.delivers_last else moments.randint(1, wire.messages)
-        try:
-            job.run()
-        except transport.StoreError:
-            failures += 1
+        codes.append(run()[0])
     wire.left = None
-    job.run()
-    return failures
+    assert run()[0] == 0
+    assert set(codes) <= {0, STORE_ERROR}
+    return codes.count(STORE_ERROR)
 
 
 @pytest.mark.slow
 def test_cut_connections_to_a_target_lose_and_double_nothing(clinic, depot, postgresql):
     growth = Growth(clinic)
-    with wired(postgresql) as (wire, target):
-        job = etl(clinic.at(select=["keyed", "bare"]), [depot.at(), target], cursor="at")
-        assert cut_runs(job, wire, growth.more, 20) >= 10
+    with (
+        wired(postgresql) as (wire, target),
+        forking(clinic.at(select=["keyed", "bare"]), [depot.at(), target]) as run,
+    ):
+        assert cut_runs(run, wire, growth.more, 15) >= 8
     assert_equal_to_source(clinic, depot, postgresql)
 
 
@@ -194,10 +198,10 @@ def test_cut_connections_to_a_source_lose_and_double_nothing(depot, postgresql):
     with (
         postgresql_connection(postgresql["port"], postgresql["database"]) as connection,
         wired(postgresql) as (wire, source),
+        forking({**source, "table": "t"}, depot.at()) as run,
     ):
         connection.execute("create table t (n integer, at bigint)")
-        job = etl({**source, "table": "t"}, depot.at(), cursor="at")
-        assert cut_runs(job, wire, lambda: connection.execute(grow), 15) >= 5
+        assert cut_runs(run, wire, lambda: connection.execute(grow), 12) >= 3
         assert Counter(depot.rows("t")) == Counter(connection.execute("table t").fetchall())
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import cached_property
 from typing import Any
 
 from transport.contract import Batch, Notes, Scan, Source, StateDocument
@@ -151,6 +152,7 @@ class Standing:
     def _started(self, stream: str) -> watching.Started:
         return [*self.shared.started(stream), *self.watched.pipeline.started(stream)]
 
+    @cached_property
     def _keys(self) -> list[bytes]:
         from transport.plugins.builtins.keys import Key
 
@@ -160,10 +162,10 @@ class Standing:
     def _boxed(self, content: dict[str, Any], clear: dict[str, Any] | None) -> dict[str, Any]:
         if not self.hides:
             return {"clear": content}
-        return {"sealed": sealing.seal(content, self._keys()), "clear": clear}
+        return {"sealed": sealing.seal(content, self._keys), "clear": clear}
 
     def _opened(self, box: Mapping[str, Any]) -> dict[str, Any] | None:
-        content = sealing.unseal(box["sealed"], self._keys()) if "sealed" in box else None
+        content = sealing.unseal(box["sealed"], self._keys) if "sealed" in box else None
         return content or box["clear"]  # type: ignore[no-any-return]
 
     def _place(self, stream: str, bookmark: Bookmark) -> dict[str, Any]:
