@@ -1,4 +1,5 @@
 import datetime as dt
+import uuid
 from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
@@ -120,3 +121,18 @@ def test_a_reader_makes_no_catalog(iceberg, tmp_path):
     with pytest.raises(transport.NotFoundError, match="no catalog"):
         held(iceberg)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_table_that_others_made_keeps_its_types_and_rules(iceberg, writer, catalog):
+    address = pa.struct({"zip": pa.string()})
+    columns = [pa.field("id", pa.int32(), nullable=False), ("u", pa.uuid()), ("address", address)]
+    catalog.create_namespace("default")
+    before = catalog.create_table("default.t", pa.schema(columns)).schema()
+    row = {"id": 1, "u": uuid.uuid4(), "address": {"zip": "00501"}}
+    writer.write([row])
+    writer.write([{**row, "id": 2}], if_exists="upsert", key="id")
+    with pytest.raises(transport.DataError, match="'id' is required"):
+        writer.write([{"address": {"zip": "1"}}])
+    frame = transport.get.reader(**iceberg).read(filters=[("id", "==", 1), ("u", "!=", "")])
+    assert frame.to_dict("records") == [{**row, "u": str(row["u"])}]
+    assert catalog.load_table("default.t").schema() == before

@@ -10,10 +10,11 @@ from pyiceberg.expressions import AlwaysTrue, BooleanExpression
 from pyiceberg.io.pyarrow import ArrowScan, schema_to_pyarrow
 from pyiceberg.schema import Schema
 from pyiceberg.table import FileScanTask, Table
+from pyiceberg.types import NestedField, UUIDType
 
 from transport.errors import NotFoundError
 from transport.providers.iceberg import IcebergOptions
-from transport.values.kinds import JSON, as_json, kind
+from transport.values.kinds import JSON, as_json, kind, plain
 
 JSON_MARK = "JSON"
 """The doc of a string column that holds JSON, for which Iceberg has no type."""
@@ -52,10 +53,17 @@ def find_table(catalog: Catalog, options: IcebergOptions, stream: str) -> Table 
 
 def arrow_schema(schema: Schema) -> pa.Schema:
     fields = zip(schema.fields, schema_to_pyarrow(schema, include_field_ids=False), strict=True)
-    return pa.schema(
-        (field.name, JSON if own.doc == JSON_MARK and kind(field.type) == "text" else field.type)
-        for own, field in fields
-    )
+    return pa.schema((field.name, _seen_as(own, field.type)) for own, field in fields)
+
+
+def _seen_as(field: NestedField, stored: pa.DataType) -> pa.DataType:
+    if is_uuid(field):
+        return pa.large_string()
+    return JSON if field.doc == JSON_MARK and kind(stored) == "text" else stored
+
+
+def is_uuid(field: NestedField) -> bool:
+    return isinstance(field.field_type, UUIDType)
 
 
 def rows_in(
@@ -65,7 +73,7 @@ def rows_in(
     target = arrow_schema(schema)
     for batch in ArrowScan(table.metadata, table.io, schema, wanted).to_record_batches([task]):
         columns = [
-            as_json(column) if field.type == JSON else column.cast(field.type)
+            as_json(column) if field.type == JSON else plain(column).cast(field.type)
             for field, column in zip(target, pa.table(batch).columns, strict=True)
         ]
         yield pa.table(columns, schema=target)

@@ -5,6 +5,7 @@ table empty or half changed between them.
 """
 
 import itertools
+import uuid
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from pyiceberg.table import FileScanTask, Table, Transaction
 
 from transport.contract import Batch
 from transport.errors import DataError
-from transport.providers.iceberg.catalog import JSON_MARK, arrow_schema, rows_in
+from transport.providers.iceberg.catalog import JSON_MARK, arrow_schema, is_uuid, rows_in
 from transport.providers.iceberg.merging import Change, changes_in, new_rows
 from transport.values.kinds import JSON, kind, storage
 from transport.values.settling import in_schema
@@ -128,10 +129,27 @@ def _file_sized(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield pa.concat_tables(held)
 
 
+def _uuids(text: pa.ChunkedArray, name: str) -> pa.Array:
+    try:
+        raw = [None if value is None else uuid.UUID(value).bytes for value in text.to_pylist()]
+    except ValueError:
+        raise DataError(
+            f"Column {name!r} holds UUIDs, and a value is not one. Correct it."
+        ) from None
+    return pa.array(raw, pa.uuid())
+
+
 def _as_stored(table: pa.Table, schema: Schema) -> pa.Table:
     for field in schema.fields:
         if field.required and table[field.name].null_count:
             raise DataError(f"Column {field.name!r} is required, and some rows lack it. Fill it.")
-    columns = [storage(c) if c.type == JSON else c for c in table.columns]
+    columns = [
+        _uuids(column, field.name)
+        if is_uuid(field)
+        else storage(column)
+        if column.type == JSON
+        else column
+        for field, column in zip(schema.fields, table.columns, strict=True)
+    ]
     stored = schema_to_pyarrow(schema, include_field_ids=False)
     return pa.table(columns, table.column_names).cast(stored)

@@ -16,7 +16,13 @@ from transport.catalog import Stream
 from transport.contract import Batch, Event, Notes, Scan, Source, StateDocument
 from transport.errors import NotFoundError, TransportError, suggestion
 from transport.providers.iceberg import IcebergOptions
-from transport.providers.iceberg.catalog import arrow_schema, find_table, open_catalog, rows_in
+from transport.providers.iceberg.catalog import (
+    arrow_schema,
+    find_table,
+    is_uuid,
+    open_catalog,
+    rows_in,
+)
 from transport.values.describing import stream_of
 from transport.values.filters import comparable
 from transport.values.kinds import MOMENTS, NUMBERS, kind
@@ -72,9 +78,10 @@ class IcebergSource(Source):
         planned = table.scan(snapshot_id=self._options.snapshot_id)
         schema = planned.projection()
         columns = arrow_schema(schema)
-        conditions = [_condition(columns, *each) for each in scan.filters]
+        comparing = pa.schema(columns.field(f.name) for f in schema.fields if not is_uuid(f))
+        conditions = [_condition(comparing, *each) for each in scan.filters]
         if scan.cursor in columns.names and scan.since is not None:
-            newer = _condition(columns, str(scan.cursor), ">=", scan.since)
+            newer = _condition(comparing, str(scan.cursor), ">=", scan.since)
             conditions.append(newer | _PREDICATES["is null"](scan.cursor))
         wanted = functools.reduce(and_, conditions) if conditions else expressions.AlwaysTrue()
         names = [name for name in scan.columns or columns.names if name not in scan.exclude]
