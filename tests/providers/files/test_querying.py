@@ -80,3 +80,11 @@ def test_a_failed_cast_shows_no_value(visits):
 def test_a_pivot_is_a_query(visits):
     frame = visits.read(sql="pivot (select zip from visits_2024) on zip using count(*)")
     assert frame.to_dict("list") == {"00501": [1], "7": [1]}
+
+
+def test_sums_are_integers_and_odd_types_are_text(visits):
+    query = """select sum(1) n, sum(9223372036854775807) big, '10:00:00+05'::timetz zoned
+               from visits_2024"""
+    table = visits.arrow(sql=query)
+    assert table["n"].type == pa.int64()
+    assert table.to_pylist() == [{"n": 2, "big": 2**64 - 2, "zoned": "10:00:00+05"}]

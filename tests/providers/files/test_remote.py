@@ -136,3 +136,26 @@ def test_any_fsspec_file_system_serves(tmp_path):
     writer.write({"id": 1})
     writer.write({"id": 2})
     assert ids({"path": url}) == [1, 2]
+
+
+@pytest.mark.slow
+def test_an_interrupted_s3_upload_leaves_the_old_object(s3_settings, monkeypatch):
+    from s3fs import S3FileSystem
+
+    settings = s3_settings | {"file": "t.csv"}
+    transport.get.writer(**settings).write({"id": 1})
+    put_file, call = S3FileSystem._put_file, S3FileSystem._call_s3
+
+    async def in_small_parts(self, local, path):
+        await put_file(self, local, path, chunksize=4)
+
+    async def dropping(self, method, *arguments, **named):
+        if named.get("PartNumber") == 2:
+            raise ConnectionResetError("the link dropped")
+        return await call(self, method, *arguments, **named)
+
+    monkeypatch.setattr(S3FileSystem, "_put_file", in_small_parts)
+    monkeypatch.setattr(S3FileSystem, "_call_s3", dropping)
+    with pytest.raises(transport.StoreError, match="the link dropped"):
+        transport.get.writer(**settings).write({"id": range(10)}, if_exists="replace")
+    assert ids(settings) == [1]

@@ -5,6 +5,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
+from itertools import chain
 from typing import Any
 
 import duckdb
@@ -17,10 +18,12 @@ from transport.providers.files.backlog import Backlog
 from transport.query import Query
 from transport.values.casting import try_cast
 from transport.values.kinds import Column, as_json, kind, plain
+from transport.values.settling import settled
 from transport.values.text import to_text
 
 _STREAMING_MEMORY = "256MB"
 _DUCKDB_DIGITS = 38
+_AS_TEXT = {"BIGNUM", "BIT", "TIME WITH TIME ZONE", "UHUGEINT"}
 _SETTINGS = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -46,12 +49,7 @@ def answer(
                 for table in read(name):
                     rows.add(_converted(table, _for_duckdb))
                 connection.register(spelling, _Replay(rows))
-            result = connection.sql(text, params=values or None)
-            is_json = [str(column[1]) == "JSON" for column in result.description]
-            reader = stack.enter_context(closing(result.to_arrow_reader(BATCH_ROWS)))
-            yield _result(reader.schema.empty_table(), is_json)
-            for batch in reader:
-                yield _result(pa.Table.from_batches([batch]), is_json)
+            yield from _rows(connection.sql(text, params=values or None))
         except (duckdb.Error, OSError, pa.ArrowInvalid) as error:
             if getattr(error, "errno", None):
                 raise
@@ -125,16 +123,26 @@ def _for_duckdb(column: Column) -> Column:
     return column
 
 
-def _result(table: pa.Table, is_json: list[bool]) -> pa.Table:
-    columns = [
-        as_json(column) if holds_json else _from_duckdb(column)
-        for column, holds_json in zip(table.columns, is_json, strict=True)
-    ]
-    names = table.column_names
-    return pa.table(columns, names if len(set(names)) == len(names) else column_names(names))
+def _rows(result: duckdb.DuckDBPyRelation) -> Generator[pa.Table]:
+    declared = [str(data_type) for data_type in result.types]
+    names = result.columns
+    names = names if len(set(names)) == len(names) else column_names(names)
+    if any(name in _AS_TEXT for name in declared):
+        casts = (f"#{n}" + "::varchar" * (name in _AS_TEXT) for n, name in enumerate(declared, 1))
+        result = result.project(", ".join(casts))
+    with closing(result.to_arrow_reader(BATCH_ROWS)) as reader:
+        tables = chain([reader.schema.empty_table()], (pa.Table.from_batches([b]) for b in reader))
+        rows = (pa.table(list(map(_from_duckdb, t.columns, declared)), names) for t in tables)
+        # Whether a sum's column is of integers or decimals depends on all of its values.
+        yield from settled(rows) if "HUGEINT" in declared else rows
 
 
-def _from_duckdb(column: Column) -> Column:
+def _from_duckdb(column: Column, declared: str) -> Column:
+    if declared == "JSON":
+        return as_json(column)
+    if declared == "HUGEINT":
+        integers = try_cast(column, pa.int64())
+        return column if integers is None else integers
     if column.type != pa.month_day_nano_interval():
         return column
     spans = column.to_pylist()
