@@ -1,7 +1,5 @@
 """CSV and JSON Lines files."""
 
-import sys
-
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -11,11 +9,6 @@ from benchmarks import data
 from benchmarks.harness import OURS, Case, Contender
 
 LOAD = "import pandas as pd, transport; frame = pd.read_parquet(source)"
-COPY = (
-    "import sys, transport; "
-    "transport.get.etl(source={'path': sys.argv[1]}, "
-    "target={'path': sys.argv[2], 'if_exists': 'replace'}).run()"
-)
 
 
 def saved(table, path):
@@ -89,25 +82,6 @@ def json_cases(bench, table):
     )
 
 
-def csv_to_parquet(bench):
-    source, target = bench.folder / "large.csv", bench.folder / "large.parquet"
-    rows = 10 * bench.rows
-    parts = (data.orders(rows // 100, first) for first in range(0, rows, rows // 100))
-    saved(parts, source)
-
-    def read_back(_):
-        assert pq.ParquetFile(target).metadata.num_rows == rows
-        return pq.read_table(target, columns=["id", "price"])
-
-    yield Case(
-        f"CSV → Parquet, {rows:,} rows, whole process",
-        [Contender(OURS, [sys.executable, "-c", COPY, source, target])],
-        read_back=read_back,
-        megabytes=500,
-    )
-    source.unlink()
-
-
 def cases(bench):
     orders = data.orders(bench.rows)
     yield csv_read(bench, "CSV → frame", orders, target=1)
@@ -117,4 +91,3 @@ def cases(bench):
         if shape != "nested JSON":
             yield csv_read(bench, f"CSV → frame, {shape}", table)
             yield csv_write(bench, f"frame → CSV, {shape}", table)
-    yield from csv_to_parquet(bench)

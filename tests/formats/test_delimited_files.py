@@ -148,12 +148,12 @@ def test_settings_that_would_lose_something():
 
 
 def test_for_spreadsheet():
-    table = pa.table({"=h": ["=1+1", "+a", " -b", "@c", "\tx", "a;=b", "ok"], "n": [-1] * 7})
+    table = pa.table({"=h": ["=1+1", "+a", " -b", "@c", "\tx", "a;=b", "-1.5"], "n": [-1] * 7})
     assert read(written(table)).table == table
     data = written(table, for_spreadsheet=True)
     assert data.startswith("\ufeff'=h,n\n".encode())
     assert b'"a;=b"' in data
-    disarmed = ["'=1+1", "'+a", "' -b", "'@c", "'\tx", "a;=b", "ok"]
+    disarmed = ["'=1+1", "'+a", "' -b", "'@c", "'\tx", "a;=b", "-1.5"]
     assert read(data).columns == {"'=h": disarmed, "n": [-1] * 7}
 
 

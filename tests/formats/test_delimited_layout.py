@@ -77,6 +77,9 @@ def test_notes_record_the_layout():
         ("2023,2024\n1,2\n", {"2023": [1], "2024": [2]}),
         ("Births\nland,2023\nDE,2\nFR,3\n", {"land": ["DE", "FR"], "2023": [2, 3]}),
         ("Staff list\nname,city\nAnn,Oslo\n", {"name": ["Ann"], "city": ["Oslo"]}),
+        ("Staff\nname,city\nAnn,Oslo\n", {"name": ["Ann"], "city": ["Oslo"]}),
+        ("Doses, north\nid,n\n1,2\n", {"id": [1], "n": [2]}),
+        ("Title;;\na;b;c\n", {"a": [], "b": [], "c": []}),
         ("a,b\n", {"a": [], "b": []}),
         ("a;b", {"a": [], "b": []}),
         ("", {}),
@@ -172,6 +175,11 @@ def test_settings_override(content, settings):
 @pytest.mark.parametrize("header", [False, None])
 def test_no_header(header):
     assert read("1,x\n2,y\n", header=header).columns == {"column_1": [1, 2], "column_2": ["x", "y"]}
+
+
+def test_skipping_past_the_end():
+    with pytest.raises(SettingsError, match="fewer lines than skip_rows="):
+        read(CLEAN, skip_rows=9)
 
 
 def test_a_wrong_number_of_names():

@@ -219,5 +219,11 @@ def test_json_lines():
     assert json_lines(table[:0]) == b""
 
 
+@pytest.mark.parametrize("name", ["t.json", "t.jsonl"])
+def test_a_file_does_not_lose_an_infinity(name):
+    with pytest.raises(DataError, match="'x', row 2: JSON has no infinity"):
+        written(pa.table({"x": [1.5, math.inf]}), name)
+
+
 def test_nan_inside_a_value_is_null():
     assert json_lines(pa.table({"x": [[math.nan, 1.5]]})) == b'{"x":[null,1.5]}\n'

@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, TypeIs
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from transport.contract import Notes, Scan
+from transport.errors import DataError
 from transport.formats.base import Continuation, Document, Encoder, Format, FormatOptions
 from transport.formats.json_blocks import Block, blocks
 from transport.formats.json_parsing import Decoder, flat_table
@@ -16,6 +18,7 @@ from transport.formats.json_records import in_one_schema, json_line_blocks, tabl
 from transport.formats.parallel import in_parallel
 from transport.formats.text_input import utf8_chunks
 from transport.formats.text_output import TextOutput, ending_of
+from transport.values.kinds import kind, plain
 
 _WRAPPERS = ("data", "records", "results", "rows")
 _LINES_NAMED = 5
@@ -97,6 +100,17 @@ def _read(
     return (table for _, table in _read_together([document], options, scan, notes, lines=lines))
 
 
+def _require_finite(table: pa.Table) -> None:
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if kind(column.type) == "float":
+            row = pc.index(pc.is_inf(plain(column)), True).as_py()
+            if row >= 0:
+                raise DataError(
+                    f"Column {name!r}, row {row + 1}: JSON has no infinity. Replace it, give "
+                    f"types={{{name!r}: 'text'}}, or write CSV or Parquet."
+                )
+
+
 class _LinesEncoder:
     def __init__(
         self,
@@ -109,6 +123,7 @@ class _LinesEncoder:
         self._output.write(opening or b"")
 
     def write(self, table: pa.Table) -> None:
+        _require_finite(table)
         for block in json_line_blocks(table):
             self._output.write(block, table)
 
@@ -123,6 +138,7 @@ class _ArrayEncoder:
         self._before_row = b"\n"
 
     def write(self, table: pa.Table) -> None:
+        _require_finite(table)
         for block in filter(len, json_line_blocks(table, suffix=b",")):
             self._output.write(self._before_row)
             self._output.write(block[: -len(b",\n")], table)

@@ -91,7 +91,7 @@ def in_one_schema(
     with ExitStack() as stack:
         spool = None if scan.whole else stack.enter_context(Spool())
         held: list[pa.Table] = []
-        positions = []
+        positions: list[int] = []
         for position, table in tables:
             if len(table) or not positions:
                 positions.append(position)

@@ -103,7 +103,9 @@ def header_position(rows: Sequence[Cells]) -> int:
         below = [rows[later] for later in filled[index + 1 : index + _ROWS_COMPARED]]
         if above and shape.fits(row) and not shape.is_sparse(row) and _could_be_header(row):
             set_apart = position > filled[index - 1] + 1
-            if _heads_values(row, below) or _only_titles(above, row, shape, set_apart=set_apart):
+            if _heads_values(row, below) or _only_titles(
+                above, row, below, shape, set_apart=set_apart
+            ):
                 best = position
         before_blank = position + 1 < len(rows) and not _count(rows[position + 1])
         if not _may_be_title(row, below, shape, before_blank=before_blank):
@@ -142,11 +144,14 @@ def _may_be_title(row: Cells, below: Sequence[Cells], shape: _Shape, *, before_b
         return True
     if _could_be_header(row) and _heads_values(row, below[:1]) and not before_blank:
         return False
-    remark = _is_prose(row) or any(map(_is_value, row))
-    return extent(row) < shape.most_filled or _is_marked(row) or (before_blank and remark)
+    sentence = _is_prose(row) and (before_blank or not any(map(_is_prose, below)))
+    dated = before_blank and any(map(_is_value, row))
+    return extent(row) < shape.most_filled or _is_marked(row) or sentence or dated
 
 
-def _only_titles(above: Sequence[Cells], row: Cells, shape: _Shape, *, set_apart: bool) -> bool:
+def _only_titles(
+    above: Sequence[Cells], row: Cells, below: Sequence[Cells], shape: _Shape, *, set_apart: bool
+) -> bool:
     """Whether these rows are titles, judged with no numbers below to tell the header by."""
     if not all(shape.is_sparse(r) or _is_marked(r) or not shape.fits(r) for r in above):
         return False
@@ -154,7 +159,10 @@ def _only_titles(above: Sequence[Cells], row: Cells, shape: _Shape, *, set_apart
         return all(not shape.fits(r) or _count(r) < shape.most_filled for r in above)
     # Otherwise it may be one column of text in which the separator was not quoted.
     sentences = any(" " in "".join(title).strip() for title in above)
-    return sentences and not _is_prose(row) and all(_count(title) == 1 for title in above)
+    padded = shape.most_filled > 2 and all(map(shape.fits, above))
+    unlike_rows = bool(below) and set(row).isdisjoint(cell for later in below for cell in later)
+    lone_cells = all(_count(title) == 1 for title in above)
+    return (sentences or padded or unlike_rows) and lone_cells and not _is_prose(row)
 
 
 def _is_marked(row: Cells) -> bool:

@@ -133,6 +133,10 @@ def _sample(document: Document, encoding: str, skipped_lines: int) -> tuple[str,
                 data = _before_open_quote(data[:cut])
                 break
             require_record_size(len(data), document.name, line, "missing line ends")
+    if line + bool(data) <= skipped_lines and (data or skipped_bytes):
+        raise SettingsError(
+            f"{document.name!r} has fewer lines than skip_rows= or cell_range= skips."
+        )
     if line <= skipped_lines:
         data, skipped_bytes = b"", skipped_bytes + len(data)
     require_utf8(data, document.name, line)

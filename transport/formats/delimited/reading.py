@@ -84,6 +84,8 @@ class _File:
         dialect, name = self._dialect, self._document.name
         if dialect.delimiter != "," and self._options.delimiter is None:
             notes.add(f"The separator is {dialect.delimiter!r} (delimiter=).")
+        if not dialect.header:
+            notes.add(f"{name!r} is empty.")
         if dialect.padding:
             notes.add("The spaces beside each separator were left out.")
         if dialect.titles:

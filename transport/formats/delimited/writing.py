@@ -21,6 +21,8 @@ from transport.formats.text_output import TextOutput
 from transport.values.kinds import MOMENTS, NUMBERS, Column, kind
 
 _FORMULA = r"^([\t\r\n]|[\s\x{a0}]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
+_NEGATIVE = r"^-(\d[\d.,]*([eE][-+]?\d+)?|inf|P[\dDTHMS.]+)$"
+"""A number or a duration, which no spreadsheet runs."""
 _TEXT_KINDS = {"text", "json", "nested", "other", "bytes", "duration"}
 _PLAIN_DELIMITERS = DELIMITERS + "~^"
 
@@ -106,7 +108,8 @@ class DelimitedEncoder:
     def _disarmed(self, text: pa.Array) -> pa.Array:
         if not self._options.for_spreadsheet:
             return text
-        return pc.replace_substring_regex(text, _FORMULA, r"'\1", max_replacements=1)
+        disarmed = pc.replace_substring_regex(text, _FORMULA, r"'\1", max_replacements=1)
+        return pc.if_else(pc.match_substring_regex(text, _NEGATIVE), text, disarmed)
 
 
 def _quoted(text: pa.Array, special: str) -> pa.Array:

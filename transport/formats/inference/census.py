@@ -76,7 +76,10 @@ class Census:
                 False,
             )
         if self.kind == "numbers":
-            return "its numbers do not share one decimal mark. Give decimal= or types=", True
+            return (
+                "its numbers are too large or differ in their decimal mark (decimal=)",
+                True,
+            )
         if 0 < self.special < self.alike:
             return "it mixes times that have a zone with times that have none", True
         return (

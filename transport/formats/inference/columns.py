@@ -16,7 +16,14 @@ from transport.formats.base import FormatOptions
 from transport.formats.inference import numbers
 from transport.formats.inference.census import Censuses
 from transport.formats.inference.moments import ISO_READINGS, formatted_reading, spelled_readings
-from transport.formats.inference.reading import CERTAIN, DOUBTFUL, Fit, Reading, cast_or_none
+from transport.formats.inference.reading import (
+    CERTAIN,
+    DOUBTFUL,
+    NOTEWORTHY,
+    Fit,
+    Reading,
+    cast_or_none,
+)
 from transport.formats.layout import NULL_WORDS
 from transport.formats.text_bytes import holds_any, single, unpacked
 from transport.values.casting import cast_exact
@@ -242,7 +249,9 @@ class Search:
             causes += [census.cause() for census in self._censuses if census.is_unanimous()]
             shown = causes[:1] if self.target is None else []
             return [(f"{column} stays text: {cause}.", serious) for cause, serious in shown]
-        remarks = [(f"{column} was read as {reading.about}.", False)] if reading.about else []
+        remarks = []
+        if NOTEWORTHY in self._facts:
+            remarks.append((f"{column} was read as {reading.about}.", False))
         if _NULL_WORD_SEEN in self._facts:
             remarks.append((f"{column}: words such as NA were read as null (null_values=).", False))
         if self._spellings is not None and self._spellings.collide():

@@ -10,7 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transport.errors import SettingsError
-from transport.formats.inference.reading import CERTAIN, DOUBTFUL, Fit, Reading, cast_or_none
+from transport.formats.inference.reading import (
+    CERTAIN,
+    DOUBTFUL,
+    NOTEWORTHY,
+    Fit,
+    Reading,
+    cast_or_none,
+)
 from transport.formats.text_bytes import bytes_at, unpacked
 
 _DAY_LENGTH = len("2024-01-31")
@@ -85,8 +92,7 @@ def spelled_readings(dayfirst: bool | None) -> tuple[Reading, ...]:
             _SPELLED_SHAPE,
             functools.partial(_spelled, data_type, order, dayfirst is None and order),
             _EITHER_ORDER,
-            f"dates, with the {'day before the month' if order else 'month before the day'} "
-            "where the spelling leaves that open",
+            f"dates, with the {'day before the month' if order else 'month before the day'}",
         )
         for order in ((True, False) if dayfirst is None else (dayfirst,))
         for data_type in _TYPES
@@ -104,6 +110,7 @@ def _spelled(data_type: pa.DataType, dayfirst: bool, guess: bool, text: pa.Array
         if parts.null_count == len(parts):
             continue
         fields = dict(zip(parts.type.names, parts.flatten(), strict=True))
+        facts |= {NOTEWORTHY} if day == _BY_ORDER[dayfirst] else set()
         if guess and day == _BY_ORDER[True]:
             days, months = (fields[name].cast(pa.int8()) for name in ("day", "month"))
             facts |= {CERTAIN} if pc.max(days).as_py() > 12 else set()

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from transport.formats.inference.reading import (
     CERTAIN,
     DOUBTFUL,
+    NOTEWORTHY,
     Facts,
     Fit,
     Reading,
@@ -84,9 +85,7 @@ def _spellings(
 def _readings(spelling: _Spelling) -> Iterator[Reading]:
     whole = re.compile(rf"[-+\u2212]?\d[\d{re.escape(spelling.groups)}]*$")
     shape = re.compile(r"[-+\u2212]?([.,]?\d[-+\d.,eE\s\W]*|(?i:inf|infinity))$")
-    about = None
-    if spelling.decimal == "," or spelling.groups:
-        about = f"numbers whose decimal mark is {spelling.decimal!r}"
+    about = f"numbers whose decimal mark is {spelling.decimal!r}"
     for data_type in (pa.int64(), pa.uint64(), None):
         convert = functools.partial(_integers, spelling, data_type)
         yield Reading(data_type, whole, convert, spelling.doubtful and _EITHER_MARK, about)
@@ -154,14 +153,16 @@ def _numbered(facts: Facts, name: str) -> list[int]:
 
 def _in_plain_spelling(spelling: _Spelling, text: pa.Array) -> Fit | None:
     """The text with a point and no groups, unless a value is misspelt or looks like a code."""
-    plain = _respelled(spelling, text) if spelling.decimal == "," or spelling.groups else text
+    is_respelled = spelling.decimal == "," or spelling.groups
+    plain = _respelled(spelling, text) if is_respelled else text
     if plain is None:
         return None
     if not _plainly_numbers(plain):
         if not all_match(plain, _ANY_PLAIN if spelling.lenient else _PLAIN):
             return None
         plain = pc.ascii_ltrim(plain, "+")
-    return Fit(plain, _doubts(spelling.doubtful, text) if spelling.doubtful else frozenset())
+    facts = _doubts(spelling.doubtful, text) if spelling.doubtful else frozenset()
+    return Fit(plain, facts | {NOTEWORTHY} if is_respelled else facts)
 
 
 def _respelled(spelling: _Spelling, text: pa.Array) -> pa.Array | None:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 type Facts = frozenset[Hashable]
 
 DOUBTFUL = "some value could be read another way"
+NOTEWORTHY = "some value is spelled as `Reading.about` says"
 CERTAIN = "some value rules the other way out"
 
 

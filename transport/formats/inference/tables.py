@@ -143,7 +143,7 @@ class _Typing:
 
     def _pass(self, names: set[str] | None) -> Iterator[tuple[Piece, dict[str, pa.Array], _Read]]:
         """The pieces once more. Rows added to the end meanwhile are left for the next read."""
-        tasks = self._pieces() if self._remembered is None else self._remembered
+        tasks: Iterable[Piece | Callable[[], Piece]] = self._remembered or self._pieces()
         done = in_parallel(lambda task: self._attempt(task, names), tasks)
         for rows in self._rows:
             result = next(done, None)
@@ -250,10 +250,11 @@ class _Typing:
                 found = found or Attempt(None, pa.nulls(read.rows, pa.string()))
                 columns.append(self._searches[name].finish(found, first_row))
                 continue
+            own_type = self._other_types[name]
             if found is None:
-                found = pa.chunked_array([pa.nulls(read.rows, self._other_types[name])])
+                found = pa.chunked_array([pa.nulls(read.rows, own_type)])
             target = given_type(name, self._options) if self._options.types != "text" else None
-            columns.append(cast_exact(found, target or found.type, name, first_row=first_row))
+            columns.append(cast_exact(found, target or own_type, name, first_row=first_row))
         if not columns:
             return pa.table({"": pa.nulls(read.rows)}).select([])
         return pa.table(columns, list(self._names))
