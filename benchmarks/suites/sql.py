@@ -63,7 +63,8 @@ def _database(bench, name):
     if name == "PostgreSQL":
         with postgresql_connection(bench.postgresql_port) as admin:
             admin.execute("create database sql_suite")
-        return f"postgresql://owner@{HOST}:{bench.postgresql_port}/sql_suite"
+        # dlt insists on a password, which the server does not ask for.
+        return f"postgresql://owner:not-checked@{HOST}:{bench.postgresql_port}/sql_suite"
     with mariadb_connection(bench.mariadb_port) as admin:
         admin.query("create database sql_suite")
     return f"mysql://root@{HOST}:{bench.mariadb_port}/sql_suite"

@@ -1,6 +1,7 @@
 import os
 import signal
 import socket
+import subprocess
 import threading
 import time
 from contextlib import closing
@@ -10,7 +11,8 @@ import pytest
 import sqlalchemy as sa
 
 import transport
-from tests.support.databases import HOST, mariadb_connection, mariadb_server
+from tests.support.databases import HOST, mariadb_connection, mariadb_server, postgresql_server
+from tests.support.processes import AS_NOBODY, program, server_folder
 from tests.support.sql import on
 
 ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n) select count(*) from n"
@@ -115,6 +117,50 @@ def test_mariadb_without_load_data():
         url = f"mariadb://root@{HOST}:{port}/d"
         transport.get.writer(url).write([{"id": n} for n in range(500)], "t")
         assert transport.get.reader(url).read("t")["id"].tolist() == list(range(500))
+
+
+@pytest.fixture
+def certificate():
+    """A self-signed certificate and its key, which the servers' user can read."""
+    with server_folder() as folder:
+        for name in ("server", "other"):
+            command = [program("openssl"), "req", "-x509", "-nodes", "-subj", f"/CN={name}"]
+            command += ["-keyout", f"{name}.key", "-out", f"{name}.crt"]
+            subprocess.run(command, cwd=folder, check=True, capture_output=True, **AS_NOBODY)
+        yield folder / "server.crt", folder / "server.key", folder / "other.crt"
+
+
+@pytest.mark.slow
+def test_postgresql_over_tls(certificate):
+    good, key, other = certificate
+    tls = ["-c", "ssl=on", "-c", f"ssl_cert_file={good}", "-c", f"ssl_key_file={key}"]
+    sql = "select ssl from pg_stat_ssl where pid = pg_backend_pid()"
+    with postgresql_server(*tls) as port:
+        url = f"postgresql://owner@{HOST}:{port}/postgres?sslmode=verify-ca&sslrootcert="
+        for provider in ("postgresql", "sql"):
+            assert transport.get.reader(provider=provider, url=f"{url}{good}").read(sql=sql)["ssl"][
+                0
+            ]
+            with pytest.raises(transport.StoreError, match="certificate"):
+                transport.get.reader(provider=provider, url=f"{url}{other}").read(sql=sql)
+
+
+@pytest.mark.slow
+def test_mariadb_over_tls(certificate):
+    good, key, other = certificate
+    with mariadb_server(f"--ssl-cert={good}", f"--ssl-key={key}", "--debug-no-sync") as port:
+        with closing(mariadb_connection(port)) as admin:
+            admin.query("create database d")
+        url = f"mariadb://root@{HOST}:{port}/d"
+        transport.get.writer(url, ssl_ca=good).write([{"id": n} for n in range(50_000)], "t")
+        assert len(transport.get.reader(url, ssl_ca=good).read("t")) == 50_000
+        for settings in (
+            {"url": url, "ssl_ca": other},
+            {"url": f"{url}?ssl_ca={other}"},
+            {"url": f"{url}?ssl_ca={other}", "provider": "sql"},
+        ):
+            with pytest.raises(transport.StoreError, match="certificate"):
+                transport.get.reader(**settings).read("t")
 
 
 def test_an_engine_in_memory_stays_usable():

@@ -73,6 +73,8 @@ def connect(options: ServerOptions, access: Access) -> Session:
             f"Could not connect to PostgreSQL at {options.location()}: {str(error).strip()}. "
             "Check the host, port, database, username and password."
         ) from None
+    # ADBC has its own libpq, with other defaults, and must reach this very server.
+    arguments |= {"host": raw.info.host, "port": raw.info.port, "user": raw.info.user}
     link = Link(raw, (psycopg.Error,), raw.close, psycopg.paramstyle)
     return PostgresqlSession(link, options, access, arguments)
 
