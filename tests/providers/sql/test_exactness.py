@@ -257,12 +257,15 @@ def test_sqlite_upserts_on_times_that_another_program_spelled(db, spelling):
 
 
 @on("sqlite")
-def test_sqlite_packed_reads_equal_plain_ones(db):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_sqlite_packed_reads_equal_plain_ones(db, encoding):
+    db.run(f"pragma encoding = '{encoding}'", "create table other (id int)")
     random = np.random.default_rng(0)
     columns = {
         "x": random.integers(0, 2**63 - 2**53, 3000).view(np.float64),
         "n": pa.array(random.integers(-(2**63), 2**63, 3000), mask=random.random(3000) < 0.1),
         "text": ['a\0\\"\n🙂', None, "[1]"] * 1000,
+        "simple": ["é,", "", "null"] * 1000,
         "blobbed": [None] * 2999 + ["a"],
         "endless": [1.0] * 2999 + [float("inf")],
         "fraction": range(3000),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -82,6 +83,13 @@ def fetched(
                 raise
             row_bytes = sum(column.nbytes for column in columns) // size + 50 * len(names)
             size = max(1, min(BATCH_BYTES // row_bytes, BATCH_ROWS, size * 10))
+
+
+def alternate_pieces(raw: bytes | bytearray, bounds: Any, nulls: Any = None) -> pa.Array:
+    """The stretches of some bytes whose starts and ends alternate in `bounds`."""
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(raw)]
+    pieces = pa.Array.from_buffers(pa.large_binary(), max(len(bounds) - 1, 0), buffers)
+    return pieces.take(pa.array(np.arange(0, len(bounds) - 1, 2), mask=nulls))
 
 
 def _close_quietly(cursor: Any) -> None:

@@ -14,6 +14,7 @@ from pymysql.constants import COMMAND, CR
 from pymysql.protocol import FieldDescriptorPacket, OKPacketWrapper
 
 from transport.errors import SettingsError
+from transport.providers.sql.decoding import alternate_pieces
 from transport.values.kinds import Column
 
 _BLOCK_BYTES = 8 << 20
@@ -106,16 +107,16 @@ def _join_packets(block: bytearray, position: int) -> int:
 
 
 def _columns(block: bytearray, starts: list[int], width: int) -> list[Column]:
-    raw, buffer, count = np.frombuffer(block, np.uint8), pa.py_buffer(block), len(starts)
-    at = np.array(starts, np.int64) + 4
-    # Values alternate with the stretches between them, so every other item is the column.
-    bounds, every_other = np.zeros(2 * count + 1, np.int64), np.arange(1, 2 * count, 2)
+    raw, count = np.frombuffer(block, np.uint8), len(starts)
+    if not count:
+        return [pa.chunked_array([], pa.large_binary())] * width
+    at, bounds = np.array(starts, np.int64) + 4, np.empty(2 * count, np.int64)
     columns = []
     for _ in range(width):
         first = raw[at]
         length, nulls = first.astype(np.int64), None
         at += 1
-        if count and first.max() >= _NULL:
+        if first.max() >= _NULL:
             nulls = first == _NULL
             length[nulls] = 0
             for marker, size in ((0xFC, 2), (0xFD, 3), (0xFE, 8)):
@@ -123,13 +124,10 @@ def _columns(block: bytearray, starts: list[int], width: int) -> list[Column]:
                     digits = raw[at[rows, None] + np.arange(size)].astype(np.int64)
                     length[rows] = digits @ (1 << 8 * np.arange(size))
                     at[rows] += size
-        bounds[1::2] = at
+        bounds[::2] = at
         at += length
-        bounds[2::2] = at
-        pieces = pa.Array.from_buffers(
-            pa.large_binary(), 2 * count, [None, pa.py_buffer(bounds), buffer]
-        )
-        columns.append(pa.chunked_array([pieces.take(pa.array(every_other, mask=nulls))]))
+        bounds[1::2] = at
+        columns.append(pa.chunked_array([alternate_pieces(block, bounds, nulls)]))
     return columns
 
 

@@ -10,11 +10,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from transport.providers.sql import sqlite_values
-from transport.providers.sql.decoding import BATCH_BYTES
+from transport.providers.sql.decoding import BATCH_BYTES, alternate_pieces
 from transport.providers.sql.relations import (
     fact,
     native_type,
@@ -29,7 +31,9 @@ _MOST_ROWS = 30_000
 def last_of_first_rows(session: Session, table: str) -> int | None:
     """The rowid that ends the first stretch, if the table has rowids and rows beyond it."""
     with suppress(sqlite3.OperationalError):
-        session.ask("select json_group_array(1)")
+        if session.ask("select hex(json_group_array(1))") != [(b"[1]".hex().upper(),)]:
+            # The file's text is not UTF-8.
+            return None
         found = session.ask(f"select _rowid_ from {table} order by 1 limit 1 offset {FIRST_ROWS}")
         # A column of that name would hide the rowid.
         names = [
@@ -90,7 +94,7 @@ def _packing(column: pa.Field, *, floats: bool) -> pa.DataType | None:
         return None
     if own == "decimal" and sqlite_values.affinity(native_type(column)) != "text":
         return None
-    return pa.int64() if own in {"integer", "boolean"} else pa.string()
+    return pa.int64() if own in {"integer", "boolean"} else pa.large_string()
 
 
 def _documents(session: Session, names: list[str], stretch: str) -> tuple[int, dict[str, bytes]]:
@@ -109,16 +113,31 @@ def _parsed(
     columns = {}
     for name, document in documents.items():
         with suppress(pa.ArrowInvalid):
-            table = pyarrow.json.read_json(
-                pa.BufferReader(b'{"v":%b}' % document),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=len(document) + 16),
-                pyarrow.json.ParseOptions(pa.schema({"v": pa.list_(types[name])})),
-            )
-            values = table["v"].chunk(0).values
-            values.validate(full=True)
+            values = _array(document, types[name], count)
             if len(values) == count:
                 columns[name] = pa.chunked_array([values])
     return columns
+
+
+def _array(document: bytes, data_type: pa.DataType, count: int) -> pa.Array:
+    """Numbers, and text with no null or escape, are split without a JSON parser."""
+    raw = np.frombuffer(document, np.uint8)
+    if kind(data_type) != "text":
+        items = pc.split_pattern(pa.array([document[1:-1]], pa.binary()), ",").values
+        if b"null" in document:
+            items = pc.if_else(pc.equal(items, pa.scalar(b"null")), None, items)
+        return items.cast(data_type)
+    if b"\\" not in document and len(quotes := np.flatnonzero(raw == ord('"'))) == 2 * count > 0:
+        quotes[::2] += 1
+        return alternate_pieces(document, quotes).cast(data_type)
+    table = pyarrow.json.read_json(
+        pa.BufferReader(b'{"v":%b}' % document),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(document) + 16),
+        pyarrow.json.ParseOptions(pa.schema({"v": pa.list_(data_type)})),
+    )
+    values = table["v"].chunk(0).values
+    values.validate(full=True)
+    return values
 
 
 def _by_rows(session: Session, names: list[str], stretch: str) -> dict[str, Column]:
