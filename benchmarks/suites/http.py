@@ -9,6 +9,8 @@ from transport.formats.json_records import json_lines
 
 PAGE_ROWS, DELAY = 500, 0.05
 
+# A run is too long to be repeated, so each contender warms up on one page.
+SETUP = "import transport; transport.get.reader(url, paginate=False).read()"
 READ = """
 paginate = {"type": "offset", "size_param": "limit", "size": size, "total": "total"}
 result = transport.get.reader(url, paginate=paginate).read()
@@ -17,6 +19,7 @@ DLT_SETUP = """
 import pandas as pd
 from dlt.sources.helpers.rest_client import RESTClient
 from dlt.sources.helpers.rest_client.paginators import OffsetPaginator
+pd.DataFrame(next(RESTClient(url).paginate("/", data_selector="items")))
 """
 DLT = """
 pages = RESTClient(url).paginate("/", paginator=OffsetPaginator(size), data_selector="items")
@@ -44,7 +47,7 @@ def cases(bench):
         yield Case(
             f"{len(pages)} pages of {PAGE_ROWS} rows, 50 ms each",
             [
-                Contender(OURS, READ, setup="import transport"),
+                Contender(OURS, READ, setup=SETUP),
                 Contender("dlt", DLT, setup=DLT_SETUP, peer=True, target=3),
                 Contender("four requests in flight, unparsed", BARE, setup=BARE_SETUP),
             ],
