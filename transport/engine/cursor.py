@@ -49,11 +49,11 @@ class Bookmark:
     digests: str | None = field(default="", repr=False)
     """One for each of `cursors`, in base64. None if the rows were not remembered."""
     columns: dict[str, str] = field(default_factory=dict, repr=False)
-    """The columns that the digests cover, with their types."""
+    """Every column met so far. The types are those of the remembered rows."""
 
     def since(self, lookback: Lookback | None) -> Any:
         floor = earlier(self.column, self.single(self.value), lookback)
-        return as_hint(floor, self.spelling, exact=not lookback)
+        return as_hint(floor, self.spelling)
 
     def single(self, text: str | None) -> Column:
         return NOTHING if text is None else restored([text], self.kind)
@@ -192,7 +192,7 @@ class Tracker:
             _text(floor),
             to_text(cursors).to_pylist(),
             None if found is None else base64.b64encode(b"".join(found)).decode(),
-            dict(columns),
+            dict.fromkeys([*old.columns, *self._names], "null") | columns,
         )
 
     def _floor(self) -> Column:

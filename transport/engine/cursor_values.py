@@ -34,6 +34,7 @@ _STORED_AS = {
     "text": [pa.large_string()],
     "null": [pa.null()],
 }
+_FURTHEST_WEST = dt.timedelta(hours=12)
 _NUMBER = r"^-?\d{1,38}(\.\d{1,30})?$"
 _ISO_DATE = r"^\d{4}-\d\d-\d\d"
 _UNSORTED_DATE = (
@@ -149,7 +150,7 @@ def restored(texts: Sequence[str | None], stored_kind: str) -> Column:
     return cast_exact(column, widest, "bookmark")
 
 
-def as_hint(floor: Column, spelling: str | None, *, exact: bool) -> Any:
+def as_hint(floor: Column, spelling: str | None) -> Any:
     """The floor as `Scan.since`. `spelling` is the bookmark as a text column spelled it."""
     if not len(floor):
         return None
@@ -162,9 +163,10 @@ def as_hint(floor: Column, spelling: str | None, *, exact: bool) -> Any:
             return value
         if own in NUMBERS:
             return None
-        if exact and (own == "timestamp" or spelling.endswith(("Z", "+00:00"))):
-            return spelling
-        # The source compares text, and a day earlier is before any spelling in any zone.
-        return (value - dt.timedelta(days=1)).date().isoformat()
+        # The source compares text, so this must sort before any later time, however it is spelled:
+        # in a zone far to the west, with a fraction, or with a space, which sorts before a T.
+        value -= _FURTHEST_WEST if own == "timestamptz" else dt.timedelta(0)
+        minute: str = value.isoformat(" ")[:16]
+        return minute.removesuffix(" 00:00") if " " in spelling else minute[:10]
     except OverflowError, ValueError:
         return None

@@ -47,7 +47,7 @@ class Job:
         _check(job, endpoint)
         plugins = [*endpoint.plugins, *as_specs(job.plugins)]
         self._reader = Reader(replace(endpoint, plugins=plugins))
-        stores = target if isinstance(target, list | tuple) else [target]
+        stores: Sequence[Any] = target if isinstance(target, list | tuple) else [target]
         if not stores:
             raise SettingsError("A job needs a 'target'.")
         self._targets = [_target(store, job, endpoint) for store in stores]
@@ -165,7 +165,9 @@ class Job:
 
     def _scans(self, reading: Reading, *, several: bool) -> list[Scan]:
         into_one = all(t.single_table and not t.settings.tables for t in self._targets)
-        scans = reading.scans(several=several and not into_one)
+        # A plugin that needs the whole table has it in memory anyway, and a whole read is faster.
+        whole = not (reading.pipeline.per_chunk or self._settings.cursor)
+        scans = reading.scans(several=several and not into_one, whole=whole)
         streams = [scan.stream for scan in scans]
         named = [stream for target in self._targets for stream in target.settings.tables]
         cursor = self._settings.cursor

@@ -120,7 +120,9 @@ class Ledger:
 
     def _recovered(self, document: StateDocument, pending: dict[str, Any]) -> StateDocument:
         """A run stopped between its rows and its state. The row counts say which side it is on."""
-        intended, landed, missed = pending["state"], [], []
+        intended = pending["state"]
+        landed: list[str] = []
+        missed: list[str] = []
         for table, before in pending["before"].items():
             now, after = self._count(table), intended["tables"][table]["rows"]
             if now and now not in (before, after):

@@ -47,9 +47,15 @@ class Lane:
         watched = Watched(self.pipeline, lambda name: any(t.needs_own_key(name) for t in targets))
         events: Iterable[Event] = map(self._counted, self.trackers.new_events(read))
         if self._reading.source.drifts and any(standing.hides for standing in self.standings):
-            # Reading ahead of a tap's state would put the trackers ahead of a commit at that state.
-            events = padded(events, 0 if self._reading.endpoint.provider.resumes else BATCH_ROWS)
+            events = self._padded(events)
         return watched.on_events(events)
+
+    def _padded(self, events: Iterable[Event]) -> Generator[Event]:
+        # Reading ahead of a tap's state would put the trackers ahead of a commit at that state.
+        ahead = 0 if self._reading.endpoint.provider.resumes else BATCH_ROWS
+        earlier = {stream: mark.columns for stream, mark in self.standings[0].bookmarks.items()}
+        own = [step for standing in self.standings for step in standing.watched.pipeline.steps]
+        return padded(events, ahead, earlier, [*self.pipeline.steps, *own])
 
     def _counted(self, event: Event) -> Event:
         if not isinstance(event, Batch):

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -85,11 +85,19 @@ class Watched:
         return key
 
 
-def padded(events: Iterable[Event], ahead: int) -> Generator[Event]:
+def padded(
+    events: Iterable[Event],
+    ahead: int,
+    earlier: Mapping[str, Collection[str]],
+    steps: Sequence[Step],
+) -> Generator[Event]:
     """Batches with every column of their stream so far, and of its first `ahead` rows.
 
-    A plugin fails on a missing column, and an API leaves a field out when it has no value.
+    A plugin fails on a missing column, and an API leaves a field out when it has no value. A
+    column of `earlier` runs that a plugin names is added too, unless another has appeared: that
+    might be the same one renamed, and would pass unmasked.
     """
+    params = repr([step.params for step in steps])
     events, waiting = iter(events), []
     columns: defaultdict[str, dict[str, None]] = defaultdict(dict)
     while ahead > 0 and (event := next(events, None)):
@@ -101,7 +109,9 @@ def padded(events: Iterable[Event], ahead: int) -> Generator[Event]:
         if isinstance(event, Batch):
             table, known = event.data, columns[event.stream]
             known |= (present := dict.fromkeys(table.column_names))
-            for name in (name for name in known if name not in present):
+            before = earlier.get(event.stream, ())
+            named = [n for n in before if repr(n) in params] if known.keys() <= set(before) else []
+            for name in (name for name in dict.fromkeys([*known, *named]) if name not in present):
                 table = table.append_column(name, pa.nulls(len(table)))
             event = replace(event, data=table)
         yield event

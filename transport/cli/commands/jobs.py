@@ -77,7 +77,7 @@ def copy(
 )
 @_secret_option
 @click.pass_obj
-def run(given: Any, path: str, secret: str | None, **flags: Any) -> Results:
+def run(given: Any, /, path: str, secret: str | None, **flags: Any) -> Results:
     """Run the jobs of a file, a folder or a PipelineWise project. `-` is standard input."""
     from transport.jobs import runner
 
