@@ -227,7 +227,7 @@ class _Sheet:
         if written and len(grid.rows) + written.null_rows_at_end == written.rows:
             rows = grid.rows + [[None] * len(header)] * written.null_rows_at_end
             grid = _Grid(rows, range(2, 2 + len(rows)), 0)
-        elif len(header) > 1 and (blank := {i for i, r in enumerate(grid.rows) if _blank(r)}):
+        elif len(header) > 1 and (blank := _blank_positions(grid.rows)):
             kept = [index for index in range(len(grid.rows)) if index not in blank]
             grid = replace(
                 grid, rows=[grid.rows[i] for i in kept], numbers=[grid.numbers[i] for i in kept]
@@ -299,7 +299,11 @@ class _Sheet:
 
 
 def _blank(row: Row) -> bool:
-    return not row[0] and all(cell is None or cell == "" for cell in row) if row else True
+    return all(cell is None or cell == "" for cell in row)
+
+
+def _blank_positions(rows: list[Row]) -> set[int]:
+    return {index for index, row in enumerate(rows) if not row[0] and _blank(row)}
 
 
 def _shifted(start: int, stop: int | None, origin: int) -> slice:

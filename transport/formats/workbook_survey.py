@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 from xml.parsers import expat
@@ -22,10 +23,10 @@ MAX_CELLS = 50_000_000
 """In the rectangle round a sheet's values, whether or not they are empty."""
 MAX_TEXT_BYTES = 2 * 2**30
 
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 20
 _WIDE_CELL = re.compile(rb' r="([A-Z]{2,})\d+"[^>]*(?<!/)>')
 _REFERENCE = re.compile(rb' r="([A-Z]+)(\d+)"')
-_FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
+_FORMULA = re.compile(rb"f(?<=[<:]f)[ >/]")
 _UNCALCULATED = re.compile(
     rb' r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*>\s*<(?:\w+:)?f\b[^>]*(?:/>|>[^<]*</[\w:]+>)\s*'
     rb"(?:<(?:\w+:)?v ?/>|<(?:\w+:)?v></[\w:]+>)?\s*</(?:\w+:)?c>"
@@ -71,7 +72,7 @@ def listed_sheets(document: Document) -> list[str]:
     """The sheets of an xlsx file, found quickly. Nothing for any other file."""
     try:
         with document.open() as file, zipfile.ZipFile(file) as package:
-            book = ElementTree.fromstring(package.open("xl/workbook.xml").read(_BLOCK_BYTES))
+            book = ElementTree.fromstring(package.open("xl/workbook.xml").read(4 * _BLOCK_BYTES))
     except KeyError, RuntimeError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError:
         return []
     return [sheet.get("name", "") for sheet in book.iterfind(".//{*}sheet")]
@@ -119,7 +120,7 @@ def _office_survey(package: zipfile.ZipFile, sheet: str, document: Document) -> 
         if last := _REFERENCE.match(block, max(block.rfind(b' r="', 0, max(last_value, 0)), 0)):
             rows = max(rows, int(last[2]))
         _require_cells(rows, columns, sheet, document)
-        if (b"<f" in block or b":f" in block) and _FORMULA.search(block):
+        if _FORMULA.search(block):
             survey.has_formulas = True
             survey.without_value += [cell.decode() for cell in _UNCALCULATED.findall(block)]
         if counts_text:
@@ -145,8 +146,11 @@ def _part_of(package: zipfile.ZipFile, sheet: str) -> zipfile.ZipInfo:
 
 def _whole_rows(package: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[bytes]:
     rest = b""
-    with package.open(part) as content:
-        while block := content.read(_BLOCK_BYTES):
+    # zlib releases the GIL, so the next block is unpacked while this one is searched.
+    with package.open(part) as content, ThreadPoolExecutor(1) as unpacker:
+        coming = unpacker.submit(content.read, _BLOCK_BYTES)
+        while block := coming.result():
+            coming = unpacker.submit(content.read, _BLOCK_BYTES)
             end = block.rfind(b"row>") + 1
             yield rest + block[:end] if end else rest
             rest = block[end:]
