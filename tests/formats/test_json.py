@@ -126,7 +126,7 @@ def test_wrapped_rows(text):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ('{"id": 1, "items": [{"a": 1}]}', {"id": [1], "items": [[{"a": 1}]]}),
+        ('{"id": 1, "results": [{"a": 1}]}', {"id": [1], "results": [[{"a": 1}]]}),
         ("[1, null, 2]", {"value": [1, None, 2]}),
         ('[{}, {"a": 1}, {}]', {"a": [None, 1, None]}),
         ("[]", {}),

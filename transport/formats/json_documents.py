@@ -20,7 +20,8 @@ from transport.formats.text_input import utf8_chunks
 from transport.formats.text_output import TextOutput, ending_of
 from transport.values.kinds import kind, plain
 
-_WRAPPERS = ("data", "records", "results", "rows")
+_ABOUT_ROWS = {"meta", "metadata", "links", "schema", "count", "total", "page", "next", "previous"}
+"""Keys that describe the rows beside them. Any other may be data, so its object stays whole."""
 _LINES_NAMED = 5
 
 
@@ -62,8 +63,8 @@ def _rows_in(whole: dict[str, Any], notes: Notes) -> list[Any]:
         fitting = len(set(names)) == len(names) and all(len(row) == len(names) for row in rows)
         if fitting and whole.get("index", list(range(len(rows)))) == list(range(len(rows))):
             return [dict(zip(names, row, strict=True)) for row in rows]
-    lists = [key for key, value in whole.items() if _all_are(value, dict)]
-    if len(lists) == 1 and (len(whole) == 1 or lists[0] in _WRAPPERS):
+    lists = [key for key in whole if key not in _ABOUT_ROWS]
+    if len(lists) == 1 and _all_are(whole[lists[0]], dict):
         others = ", ".join(repr(key) for key in whole if key != lists[0])
         notes.add(
             f"The rows are those under {lists[0]!r}."
