@@ -14,6 +14,7 @@ from tests.support.databases import HOST, postgresql_connection
 from tests.support.processes import BIN
 from transport.formats.json_records import json_lines
 from transport.formats.singer.encoder import Encoder
+from transport.singer_programs.catalogs import singer_catalog
 
 STATE_EVERY = 10_000
 EXTRACTED = b',"time_extracted":"2025-01-01T00:00:00.123456+00:00"}'
@@ -144,6 +145,9 @@ def from_postgresql(bench, orders):
 
     command = [BIN / "tap-transport", "--config", write_json(bench, "ours", ours)]
     their_command = [peer, "--config", write_json(bench, "theirs", theirs)]
+    # This tap sends nothing until a catalog selects it.
+    catalog = singer_catalog(transport.get.reader(tap=peer, config=theirs))
+    their_command += ["--catalog", write_json(bench, "selected", catalog)]
     return Case(
         "PostgreSQL → Singer stream, whole process",
         [

@@ -79,6 +79,4 @@ def test_a_case_is_loaded_or_refused_by_name(case, database):
     stored = transport.get.reader(**database).arrow().sort_by("id")
     columns = [python_values(column) for column in stored.columns]
     rows = [dict(zip(stored.column_names, row, strict=True)) for row in zip(*columns, strict=True)]
-    # SQLite keeps each value in its own type, where PostgreSQL needs a column of text.
-    mixed = (database["provider"], case) == ("sqlite", "schema_change")
-    assert rows == (ROWS if mixed else IN_A_TABLE)[case]
+    assert rows == IN_A_TABLE[case]

@@ -111,3 +111,12 @@ def test_a_key_that_changes_is_refused(database):
     feed = lines(KEYED, record("keyed", id=1, v="a"), other, record("keyed", id=1, v="b"))
     with pytest.raises(DataError, match="key_properties"):
         load_messages(feed, database=database)
+
+
+def test_a_mask_over_the_key_merges_no_rows(database):
+    plugins = [{"use": "mask", "columns": "id", "type": "MASK-NUMBER"}]
+    feed = lines(KEYED, record("keyed", id=1), record("keyed", id=2))
+    with pytest.raises(DataError, match="share a key"):
+        load_messages(feed, database=database, plugins=plugins)
+    load_messages(feed, database=database, plugins=plugins, if_exists="append")
+    assert rows(database, "keyed", "id") == [{"id": 0}] * 2

@@ -17,6 +17,8 @@ from transport.errors import Boundary, DataError, StoreError
 from transport.formats.singer.decoder import Decoder, Decoding
 from transport.formats.singer.messages import blocks_of, widen_pipe
 from transport.formats.singer.schema import DELETED_AT
+from transport.plugins.pipeline import Pipeline
+from transport.singer_programs.keys import repeats, require_no_new_repeats
 from transport.singer_programs.settings import TargetSettings
 from transport.values.json_values import encode
 from transport.writer import Writer, rules_from
@@ -28,7 +30,9 @@ _INSTANT = pa.timestamp("us", "UTC")
 def load(writer: Writer, settings: TargetSettings, descriptor: int, output: BinaryIO) -> list[str]:
     """Print each state once the rows before it are durable. Gives the notes of the load."""
     notes, pipeline, sink = Notes(), writer.plugins.pipeline(), writer.sink
-    loading = Load(writer.endpoint.provider, sink, partial(_rules, writer), notes, pipeline)
+    loading = Load(
+        writer.endpoint.provider, sink, partial(_rules, writer), notes, _Guarded(pipeline, writer)
+    )
     scoped = {table for step in pipeline.steps for table in step.only_tables or ()}
     keys: dict[str, tuple[str, ...]] = {}
     waiting: list[StateDocument] = []
@@ -64,6 +68,26 @@ def load(writer: Writer, settings: TargetSettings, descriptor: int, output: Bina
     ]
 
 
+class _Guarded:
+    """The writer's plugins. A mask over the stream's own key must not merge its rows."""
+
+    def __init__(self, pipeline: Pipeline, writer: Writer) -> None:
+        self._pipeline, self._writer = pipeline, writer
+        self.per_chunk = pipeline.per_chunk
+
+    def on_events(self, events: Iterable[Event]) -> Iterator[Event]:
+        for event in events:
+            for result in self._pipeline.on_events([event]):
+                if isinstance(event, Batch) and isinstance(result, Batch) and self._merges(event):
+                    before = repeats(event.data, event.key)
+                    require_no_new_repeats(result.data, event.key, event.stream, before)
+                yield result
+
+    def _merges(self, batch: Batch) -> bool:
+        is_own_key = bool(self._pipeline) and not self._writer.endpoint.call.key
+        return is_own_key and _rules(self._writer, batch).mode == "upsert"
+
+
 class _Input:
     """Blocks of messages, until their end or until another thread cancels the read."""
 
@@ -84,7 +108,8 @@ class _Input:
 def _rules(writer: Writer, first: Batch) -> Rules:
     call, provider = writer.endpoint.call, writer.endpoint.provider
     rules = rules_from(call, call.table or writer.sink.default_stream() or first.stream)
-    rules = replace(rules, key=call.key or first.key, schema_changes=call.schema_changes or "add")
+    own_key = () if call.if_exists == "append" else first.key
+    rules = replace(rules, key=call.key or own_key, schema_changes=call.schema_changes or "add")
     upserts = call.if_exists is None and rules.key and "upsert" in provider.modes
     return replace(rules, mode="upsert") if upserts else rules
 

@@ -99,7 +99,8 @@ class Role:
     def properties(self) -> dict[str, dict[str, Any]]:
         """Every setting's JSON Schema. One that providers share has the types of them all."""
         found: dict[str, dict[str, Any]] = {}
-        for model in (_General, self.own, self.call, *self.providers.values()):
+        models: list[type[Options]] = [_General, self.own, self.call, *self.providers.values()]
+        for model in models:
             for name, given in properties_of(model).items():
                 merged = found.setdefault(name, given)
                 merged["type"] = list(dict.fromkeys([*merged["type"], *given["type"]]))

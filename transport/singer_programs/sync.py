@@ -9,10 +9,9 @@ import pyarrow as pa
 
 from transport.contract import Activation, Batch, Checkpoint, Event, Scan, StateDocument
 from transport.engine.cursor import Delivery, Tracker, Trackers, hinted
-from transport.engine.keys import last_of_each_key
 from transport.engine.prefetch import prefetched
 from transport.engine.scan import require_columns
-from transport.errors import DataError, NotFoundError, SettingsError, suggestion
+from transport.errors import NotFoundError, SettingsError, suggestion
 from transport.formats.flattening import SEPARATOR, flatten
 from transport.formats.singer.catalog import Document, Entry, entries_of
 from transport.formats.singer.encoder import Encoder
@@ -20,6 +19,7 @@ from transport.formats.singer.shaping import FieldPath, pruned
 from transport.reader import Reader
 from transport.singer_programs.bookmarks import as_state, bookmark_from
 from transport.singer_programs.catalogs import described, outline, replication_key
+from transport.singer_programs.keys import require_no_new_repeats
 from transport.singer_programs.settings import TapSettings
 
 
@@ -44,7 +44,9 @@ class Sync:
         scans = {scan.stream: scan for scan in self._reading.scans(several=True)}
         entries: dict[str, Entry | None] = dict.fromkeys(scans)
         if catalog is not None:
-            entries = {e.id: e for e in entries_of(catalog, "--catalog").values() if e.selected}
+            listed = entries_of(catalog, "--catalog").values()
+            # As in the SDK, to list a stream with no metadata at all is to select it.
+            entries = {e.id: e for e in listed if e.selected or not e.about()}
         for name in {*entries, *(settings.replication or ())} - scans.keys():
             raise NotFoundError(f"The source has no stream {name!r}. {suggestion(name, scans)}")
         if not entries:
@@ -155,12 +157,8 @@ class Sync:
             require_columns(given if table.num_columns else (), table.column_names, chosen.name)
             return given
         key, reading = _whole_key(chosen.key or batch.key, table), self._reading
-        may_be_masked = key and reading.pipeline and not reading.endpoint.provider.resumes
-        if may_be_masked and len(last_of_each_key(table, key)) < len(table):
-            raise DataError(
-                f"After the plugins, rows of {chosen.name!r} share a key ({', '.join(key)}), so a "
-                'target would keep only one of them. Give another key, or "key": [] for none.'
-            )
+        if reading.pipeline and not reading.endpoint.provider.resumes:
+            require_no_new_repeats(table, key, chosen.name, before=0)
         return key
 
 

@@ -296,3 +296,17 @@ def test_settings_are_checked():
         transport.get.reader(target="target-csv")
     with pytest.raises(SettingsError, match="Did you mean 'table_name'"):
         transport.get.reader(tap="x", tap_stream_id_pattern="{{tablename}}")
+
+
+def test_a_prefix_that_the_catalog_lacks_is_matched_but_merges_nothing(scripted_tap):
+    streams, row = [catalog_entry(ORDERS)], record("public-orders", id=7)
+    assert reader(scripted_tap(row, streams=streams)).read()["id"].tolist() == [7]
+    with pytest.raises(DataError, match="either could be"):
+        reader(scripted_tap(row, record("old-orders", id=8), streams=streams)).read()
+
+
+def test_a_tap_that_sends_nothing_is_suspected(scripted_tap, tmp_path):
+    tap = scripted_tap(state(n=1), streams=[catalog_entry(ORDERS)])
+    with pytest.warns(transport.TransportWarning, match="tap_catalog_argument"):
+        assert reader(tap, config={"folder": tmp_path}).read().empty
+    assert tap.runs[-1]["config"] == {"folder": str(tmp_path)}

@@ -117,6 +117,10 @@ class Decoder:
         finally:
             self._pool.shutdown(cancel_futures=True)
 
+    @property
+    def has_heard_of_a_stream(self) -> bool:
+        return bool(self._shapes)
+
     def _while_input_lasts(self, blocks: Iterable[bytes]) -> Iterator[Event]:
         decoding, heard_at = self._decoding, time.monotonic()
         parse = self.parser.messages if decoding.time_extracted else self.parser.merged_messages
@@ -138,7 +142,7 @@ class Decoder:
     def _take(self, messages: Iterable[Message]) -> Iterator[None]:
         """Pauses wherever batches may have become ready."""
         stream: object = object()
-        version, hold = None, [].append
+        version, hold = None, list[Record]().append
         plain = not self._decoding.time_extracted
         for message in messages:
             if message.stream == stream and message.type == "RECORD" and message.version == version:
@@ -177,7 +181,9 @@ class Decoder:
             if self._decoding.strict:
                 raise DataError(f"A record of {name!r} came before its SCHEMA. Send SCHEMA first.")
             route = self._decoding.route(name)
-            self._shapes[name] = route and self._shape(route, None, route.schema, route.key)
+            self._shapes[name] = (
+                None if route is None else self._shape(route, None, route.schema, route.key)
+            )
         if (shape := self._shapes[name]) is None:
             self.skipped.add(name)
         self._unannounced.pop(name, None)

@@ -1,14 +1,18 @@
 """A tap or target as the settings describe it: its command line, properties and config."""
 
+import os
 import random
 import re
 import shutil
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
+
+import msgspec
 
 from transport import documents
 from transport.errors import SettingsError, StoreError
@@ -61,6 +65,7 @@ class Program:
         config = self._options.config
         if isinstance(config, Path):
             config = documents.resolve(documents.load_settings(config))
+        config = msgspec.to_builtins(config, builtin_types=(Decimal,), enc_hook=os.fspath)
         assert isinstance(config, dict)
         marked = self.connector.secret_settings if self.connector else ()
         for secret in secrets_in([config, {"secret": [config.get(name) for name in marked]}]):

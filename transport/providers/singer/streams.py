@@ -1,8 +1,9 @@
 """A tap's streams: the names that each goes by, and the catalog that selects some of them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from transport.catalog import Column, Stream
 from transport.contract import Scan
@@ -29,6 +30,8 @@ _USUAL_IDS = (
 class Selection:
     catalog: Document
     routes: dict[Entry, Route]
+    heard_as: dict[Entry, str] = field(default_factory=dict)
+    """The name that each stream has had in the messages so far."""
 
 
 class Streams:
@@ -97,17 +100,27 @@ class Streams:
 
     def route(self, name: str, selection: Selection) -> Route | None:
         """Where the messages of this name go. None for a stream that was not asked for."""
-        found = self._called(name)
-        chosen = [selection.routes[entry] for entry in found if entry in selection.routes]
+        chosen = [entry for entry in self._in_messages(name) if entry in selection.routes]
         if len(chosen) > 1:
             raise DataError(
                 f"{self._program.title} calls several streams {name!r} in its messages. "
                 "Read them one at a time."
             )
-        return chosen[0] if chosen else None
+        if not chosen:
+            return None
+        if (earlier := selection.heard_as.setdefault(chosen[0], name)) != name:
+            raise DataError(
+                f"{self._program.title} sends both {earlier!r} and {name!r}, and either could be "
+                f"the catalog's {chosen[0].name!r}. Give a catalog that lists them both."
+            )
+        return selection.routes[chosen[0]]
 
     def knows(self, name: str) -> bool:
-        return bool(self._called(name))
+        return bool(self._in_messages(name))
+
+    def _in_messages(self, name: str) -> list[Entry]:
+        """A name that the catalog cannot account for may be a stream's, after its schema's."""
+        return self._called(name) or self._called(name.replace(".", "-").rpartition("-")[2])
 
     def _called(self, name: str) -> list[Entry]:
         ranks = self._ranks.get(name, {})
@@ -129,7 +142,7 @@ class Streams:
         columns = []
         for column, declared in layout.items():
             about = entry.about(column if column in entry.fields else column.split(SEPARATOR)[0])
-            inclusion = about.get("inclusion")
+            inclusion: Any = about.get("inclusion")
             inclusion = inclusion if inclusion in ("automatic", "unsupported") else "available"
             shown = "decimal" if declared == ANY_DECIMAL else type_name(declared)
             columns.append(Column(column, "json" if shown == "null" else shown, inclusion))

@@ -126,6 +126,11 @@ class TapSource(Source):
                 f"{self.program.title} sent rows of {unknown[0]!r}, which its catalog lacks, and "
                 f"nothing of {silent[0]!r}. If they are one, give tap_stream_name_pattern=."
             )
+        if silent and not decoder.has_heard_of_a_stream:
+            notes.warn(
+                f"{self.program.title} sent no SCHEMA and no rows. If it has rows, it may have "
+                "ignored its catalog: check tap_catalog_argument= and its config."
+            )
         if unknown:
             notes.warn(
                 f"The tap also sent {', '.join(unknown)}, which its catalog lacks. Not read."
