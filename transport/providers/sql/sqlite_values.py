@@ -141,7 +141,7 @@ def conversions(stored: pa.Field) -> tuple[Conversion, ...]:
             zones = (None, "UTC")
             others = [pa.timestamp(unit, zone) for zone in zones for unit in ("us", "ns")]
             return tuple(when({"text"}, target) for target in dict.fromkeys([data_type, *others]))
-        case "time" | "duration":
+        case "time" | "duration" | "text":
             return (when({"text"}, data_type),)
     return (when(set(), data_type),)
 
