@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -66,6 +66,19 @@ class Scan:
     """The cursor's bookmark. Rows at or after it are wanted, and those with a null cursor."""
     whole: bool = False
     """The caller keeps every row, so the source need not bound its memory."""
+    piece: Any = field(default=None, repr=False)
+    """One of a `Split`'s pieces. This is no hint: the source gives that piece's rows alone."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """A scan in pieces that other processes read. Every row is in exactly one."""
+
+    pieces: Sequence[Any] = field(repr=False)
+    options: Options
+    """The settings for those processes, whose working folder may differ."""
+    release: Callable[[], None] = lambda: None
+    """Lets go of what keeps the pieces readable, such as a snapshot."""
 
 
 @dataclass(frozen=True)
@@ -142,6 +155,12 @@ class Source(ABC):
         The generator may be advanced from another thread, and closed before its end.
         """
 
+    def split(
+        self, scan: Scan, count: int | None, column: str | None, notes: Notes
+    ) -> Split | None:
+        """About `count` pieces, by ranges of `column` if one is given. None if it cannot be done."""
+        return None
+
     def cancel(self) -> None:
         """Called from another thread, to make a `read` that is waiting give up."""
 
@@ -177,6 +196,26 @@ class State:
 
     job: str
     document: StateDocument
+
+
+class Stager(ABC):
+    """Stores a partition where no reader sees it. Each attempt unpickles a copy of its own."""
+
+    @abstractmethod
+    def storable(self, column: pa.Field) -> pa.Field:
+        """As the sink's."""
+
+    @abstractmethod
+    def write(self, plan: Plan, data: pa.Table) -> None:
+        """Add rows. The plan's schema is the same in every call."""
+
+    @abstractmethod
+    def finish(self) -> Any:
+        """Make the rows durable, and say where they are, for `Sink.adopt`."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release connections. The sink removes whatever it has not adopted."""
 
 
 class Sink(ABC):
@@ -222,6 +261,14 @@ class Sink(ABC):
     @abstractmethod
     def write(self, batch: Batch) -> None:
         """Stage rows. In an upsert no key is null or repeats in a batch, and later batches win."""
+
+    def stager(self, stream: str, mode: Mode) -> Stager | None:
+        """A way for other processes to stage a stream's rows, if there is one."""
+        return None
+
+    def adopt(self, stream: str, staged: Sequence[Any]) -> None:
+        """After `prepare`, stage what stagers have finished, as if it were written in this order."""
+        raise NotImplementedError
 
     def delete(self, stream: str, keys: pa.Table) -> None:
         """Stage the removal of the rows with these keys, in order with the writes."""

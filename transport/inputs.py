@@ -18,6 +18,10 @@ def is_whole(data: Any) -> bool:
     return isinstance(data, pd.DataFrame | pd.Series | pa.Table | Mapping)
 
 
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "npartitions")
+
+
 def tables_of(data: Any, as_text: Collection[str]) -> Iterator[pa.Table]:
     """At least one table, so that writing nothing still replaces."""
     tables = _tables(data, as_text)
@@ -42,9 +46,9 @@ def _tables(data: Any, as_text: Collection[str]) -> Iterator[pa.Table]:
             yield to_table(pd.DataFrame({name: _series(v) for name, v in data.items()}), as_text)
         else:
             yield from _tables([data] if data else [], as_text)
-    elif hasattr(data, "__dask_graph__"):
-        for partition in data.partitions:
-            yield to_table(partition.compute(), as_text)
+    elif is_dask(data):
+        for partition in data.to_delayed():
+            yield from _tables(partition.compute(), as_text)
     elif hasattr(data, "__arrow_c_stream__"):
         stream = pa.RecordBatchReader.from_stream(data)
         tables = (pa.Table.from_batches([batch]) for batch in stream)

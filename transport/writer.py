@@ -56,7 +56,7 @@ class Writer:
 
         Takes `if_exists`, `key`, `types`, `schema_changes`, `round` and `timezone`.
         """
-        from transport.inputs import is_whole, tables_of
+        from transport.inputs import is_dask, is_whole, tables_of
 
         progress = Progress(
             "Writing", getattr(data, "shape", [None])[0] if is_whole(data) else None
@@ -66,9 +66,15 @@ class Writer:
             rules = self._rules({"table": table, **settings})
             pipeline = self.plugins.pipeline(plugins)
             as_text = [name for name, given in rules.types.items() if kind(given) == "text"]
-            batches = (Batch(rules.stream, table) for table in tables_of(data, as_text))
-            load = Load(self.endpoint.provider, self.sink, lambda _: rules, notes)
-            stage(pipeline.on_events(progress.counting(batches), whole=is_whole(data)), [load])
+            if is_dask(data):
+                from transport.scale_out.writing import Destination, stage_frame
+
+                destination = Destination(self.endpoint, self.sink, rules, notes)
+                load = stage_frame(data, pipeline, as_text, destination, progress)
+            else:
+                batches = (Batch(rules.stream, table) for table in tables_of(data, as_text))
+                load = Load(self.endpoint.provider, self.sink, lambda _: rules, notes)
+                stage(pipeline.on_events(progress.counting(batches), whole=is_whole(data)), [load])
             self._staged.add(rules.stream)
         written = sum(load.tables.values())
         receipts = pipeline.receipts()

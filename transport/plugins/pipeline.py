@@ -48,10 +48,12 @@ class Plugins:
 
 
 class Pipeline:
-    """Plugins, for the length of one call."""
+    """Plugins, for the length of one call or of one of its partitions."""
 
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self.steps = list(steps)
+    def __init__(self, steps: Sequence[Step], partition: int | None = None) -> None:
+        self.steps, self._partition = list(steps), partition
+        self.gathered_receipts: list[dict[str, Any]] | None = None
+        """The receipts of copies that ran on workers, in place of this one."""
         self._started: dict[str, Started] = {}
 
     def __bool__(self) -> bool:
@@ -86,10 +88,16 @@ class Pipeline:
         if stream not in self._started:
             steps = [s for s in self.steps if s.only_tables is None or stream in s.only_tables]
             self._started[stream] = [(step, step.start()) for step in steps]
+            for step, plugin in self._started[stream]:
+                if self._partition is not None and hasattr(plugin, "on_partition"):
+                    told = partial(plugin.on_partition, self._partition)
+                    run_user_code(f"Plugin {step.name!r} failed", told)
         return self._started[stream]
 
     def receipts(self) -> list[dict[str, Any]]:
         """What each plugin that has a `receipt()` method says that it did."""
+        if self.gathered_receipts is not None:
+            return self.gathered_receipts
         return [
             {"table": stream, "plugin": step.name, **plugin.receipt()}
             for stream, started in self._started.items()

@@ -1,0 +1,123 @@
+"""Hands tasks to Dask, and waits for them."""
+
+import itertools
+import os
+import threading
+import time
+import uuid
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import dask
+import distributed
+from dask.base import get_scheduler
+
+from transport.errors import StoreError
+
+_POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Halt:
+    """Tells the other tasks of a round that it has failed, so that they stage no more."""
+
+    name: str | None
+
+    def set(self) -> None:
+        if self.name:
+            distributed.Event(self.name).set()
+
+    def is_set(self) -> bool:
+        return bool(self.name and distributed.Event(self.name).is_set())
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """With no client, tasks run on Dask's local scheduler."""
+
+    client: distributed.Client | None
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    @contextmanager
+    def halting(self) -> Iterator[Halt]:
+        """A signal that is also given if the block fails."""
+        halt = Halt(self.client and f"transport-halt-{uuid.uuid4().hex}")
+        try:
+            yield halt
+        except BaseException:
+            if self.client:
+                with suppress(Exception):
+                    distributed.Event(halt.name, self.client).set()
+            raise
+
+    def results(self, tasks: Sequence[Any], *, large: bool = False) -> Generator[Any]:
+        """Each task's result, in order. Only a few `large` ones are in this process at a time."""
+        if self.client is None:
+            size = os.process_cpu_count() if large else len(tasks)
+            for group in itertools.batched(tasks, size or 1, strict=False):
+                yield from dask.compute(*group)
+            return
+        futures = self.client.compute(list(tasks))[::-1]
+        try:
+            while futures:
+                yield self._awaited(futures[-1])
+                futures.pop()
+        finally:
+            with suppress(Exception):
+                self.client.cancel(futures)
+
+    def _awaited(self, future: distributed.Future[Any]) -> Any:
+        while not self.stop.is_set():
+            try:
+                return future.result(_POLL_SECONDS)
+            except TimeoutError:
+                if future.status == "error":
+                    raise
+            except distributed.KilledWorker:
+                raise StoreError(
+                    "Workers kept dying on one partition, so nothing was written. "
+                    "Give them more memory, or use a larger npartitions."
+                ) from None
+        raise StoreError("The run was interrupted, and nothing was written.")
+
+
+def current() -> Cluster:
+    """Where `compute()` would run."""
+    client = getattr(get_scheduler(), "__self__", None)
+    return Cluster(client if isinstance(client, distributed.Client) else None)
+
+
+@contextmanager
+def connected(address: str, stop: threading.Event) -> Iterator[Cluster]:
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise StoreError(
+            f"Could not reach the Dask scheduler at {address}: {error}. "
+            "Check that it is running, and that its address looks like tcp://host:8786."
+        ) from None
+    try:
+        yield Cluster(client, stop)
+    finally:
+        client.close()
+
+
+def when_idle(action: Callable[[], None]) -> None:
+    """Act once no task is pending: `persist()` leaves tasks running after its frame is gone."""
+    client = current().client
+
+    def busy() -> bool:
+        futures = list(client.futures.values()) if client else []
+        return any(future.status in {"pending", "lost"} for future in futures)
+
+    def wait() -> None:
+        while busy():
+            time.sleep(_POLL_SECONDS)
+        action()
+
+    if busy():
+        threading.Thread(target=wait, name="transport-release", daemon=True).start()
+    else:
+        action()
