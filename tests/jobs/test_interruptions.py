@@ -205,6 +205,7 @@ def test_cut_connections_to_a_source_lose_and_double_nothing(depot, postgresql):
         assert Counter(depot.rows("t")) == Counter(connection.execute("table t").fetchall())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("server", ["postgresql", "mariadb"])
 def test_runs_on_two_machines_at_once_double_nothing(clinic, request, server, move_machine):
     target = {**request.getfixturevalue(server), "table": "events"}

@@ -271,3 +271,25 @@ def test_settings_that_would_lose_rows_are_refused_at_once(
 ):
     with pytest.raises(transport.SettingsError, match=message):
         etl(clinic.at("visits", **source), depot.at(**target), **job)
+
+
+def test_a_column_that_a_table_has_lost_still_stops_its_plugin(clinic, depot):
+    job = etl(
+        clinic.at("visits"), depot.at(), cursor="at", plugins=[{"use": "drop", "columns": ["mrn"]}]
+    )
+    job.run()
+    clinic.run("alter table visits drop column mrn; insert into visits values (4, 30)")
+    with pytest.raises(transport.PluginError, match="no column 'mrn'"):
+        job.run()
+
+
+def test_a_cancelled_run_commits_nothing(clinic, depot):
+    @transport.Plugin(per_chunk=True)
+    def cancelling(frame):
+        job.cancel()
+        return frame
+
+    job = etl(clinic.at("visits"), depot.at(), cursor="at", plugins=[cancelling])
+    with pytest.raises(transport.StoreError, match="interrupted|cancelled"):
+        job.run()
+    assert depot.query("select name from sqlite_master") == []

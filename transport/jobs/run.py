@@ -46,14 +46,17 @@ class Lane:
         targets = [standing.target for standing in self.standings]
         watched = Watched(self.pipeline, lambda name: any(t.needs_own_key(name) for t in targets))
         events: Iterable[Event] = map(self._counted, self.trackers.new_events(read))
-        if self._reading.source.drifts and any(standing.hides for standing in self.standings):
+        if any(standing.hides for standing in self.standings):
             events = self._padded(events)
         return watched.on_events(events)
 
     def _padded(self, events: Iterable[Event]) -> Generator[Event]:
+        provider = self._reading.endpoint.provider
         # Reading ahead of a tap's state would put the trackers ahead of a commit at that state.
-        ahead = 0 if self._reading.endpoint.provider.resumes else BATCH_ROWS
-        earlier = {stream: mark.columns for stream, mark in self.standings[0].bookmarks.items()}
+        ahead = BATCH_ROWS if self._reading.source.drifts and not provider.resumes else 0
+        # A column that a table or a file lacks has really gone.
+        bookmarks = {} if provider.runs_sql else self.standings[0].bookmarks
+        earlier = {stream: bookmark.columns for stream, bookmark in bookmarks.items()}
         own = [step for standing in self.standings for step in standing.watched.pipeline.steps]
         return padded(events, ahead, earlier, [*self.pipeline.steps, *own])
 
