@@ -171,8 +171,10 @@ class Reader:
             if not reading.pipeline.per_chunk:
                 (batch,) = self._gathered(reading, reading.scans(several=False, whole=True))
                 frame = _frame(reading, batch.stream, batch.data, piece=True)
+                numbered = frame.index.names == [None] and frame.index.dtype.kind == "i"
                 for start in range(0, max(len(frame), 1), rows):
-                    yield frame.iloc[start : start + rows]
+                    piece = frame.iloc[start : start + rows]
+                    yield piece.reset_index(drop=True) if numbered else piece
             else:
                 (scan,) = reading.scans(several=False)
                 with closing(self._events(reading, [scan])) as events:

@@ -22,6 +22,11 @@ from transport.values.kinds import parse_type
 QUERY_STREAM = "query"
 
 
+def listed_names(scans: Sequence[Scan]) -> list[str]:
+    """What the scans read, for `only_tables`. A query may read any table, whatever it is called."""
+    return [QUERY_STREAM if scan.query else scan.stream for scan in scans]
+
+
 class Reading:
     def __init__(
         self, endpoint: Endpoint[ReadSettings], source: Source, pipeline: Pipeline
@@ -61,7 +66,7 @@ class Reading:
         else:
             names = source.names() if several else [source.default_stream()]
             scans = [replace(scan, stream=name) for name in names]
-        self.pipeline.require_tables(source.names, [scan.stream for scan in scans])
+        self.pipeline.require_tables(source.names, listed_names(scans))
         return scans
 
     def resumed(

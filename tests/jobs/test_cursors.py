@@ -181,3 +181,10 @@ def test_the_cursor_need_not_be_among_the_columns(clinic):
 def test_a_readers_bookmark_settings_are_checked(clinic, settings, message):
     with pytest.raises(transport.TransportError, match=message):
         transport.get.reader(**clinic.at("visits"), **settings).read()
+
+
+@pytest.mark.parametrize("per_chunk", [True, False])
+def test_each_chunk_is_numbered_from_zero_whatever_the_plugin(clinic, per_chunk):
+    plugin = transport.Plugin(per_chunk=per_chunk)(lambda frame: frame)
+    chunks = transport.get.reader(**clinic.at("visits"), plugins=[plugin]).chunks(2)
+    assert [list(chunk.index) for chunk in chunks] == [[0, 1], [0]]

@@ -139,3 +139,12 @@ def test_the_report_carries_receipts(clinic, tmp_path):
     job = etl(clinic.at("visits"), tmp_path / "v.csv", plugins=[pseudonymize("mrn")])
     assert [receipt["plugin"] for receipt in job.run().receipts] == ["pseudonymize"]
     assert not pd.read_csv(tmp_path / "v.csv").mrn.str.contains("MRN").any()
+
+
+def test_a_query_under_another_tables_name_does_not_slip_past_a_mask(clinic, depot):
+    mask = [{**drop("mrn"), "only_tables": ["visits"]}]
+    source = clinic.at("events", sql="select * from visits")
+    with pytest.raises(transport.PluginError, match="only_tables"):
+        transport.get.reader(**source, plugins=mask).read()
+    with pytest.raises(transport.PluginError, match="only_tables"):
+        etl(source, depot.at(plugins=mask)).run()

@@ -14,7 +14,7 @@ from transport.identity import scan_identity, store_identity
 from transport.jobs import sealing, watching
 from transport.jobs.ledger import Ledger
 from transport.jobs.target import Target
-from transport.reading import Reading
+from transport.reading import Reading, listed_names
 
 _SEALED_ELSEWHERE = (
     "its bookmark may hold values that a plugin hides, so it is sealed, under a key that is not "
@@ -42,7 +42,7 @@ class Standing:
         self.watched = watching.Watched(
             target.plugins.pipeline(), target.needs_own_key, target.job.cursor_of
         )
-        self.watched.pipeline.require_tables(reading.source.names, list(self._scans))
+        self.watched.pipeline.require_tables(reading.source.names, listed_names(scans))
         self.shared = reading.pipeline
         """The plugins that run before the target's own."""
         self.hides = bool(self.shared or self.watched.pipeline)
