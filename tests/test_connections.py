@@ -148,3 +148,9 @@ def test_twenty_processes_lose_nothing_and_files_are_private(transport_home, plu
     assert len(connections.saved()) == len(registry.aliases()) == 20
     for path in [transport_home, *transport_home.rglob("*")]:
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
+
+
+def test_an_argument_overrides_a_saved_setting_under_another_spelling(tmp_path):
+    (tmp_path / "auth.yaml").write_text("provider: postgresql\nhost: 127.0.0.1\nusername: ana\n")
+    reader = transport.get.reader(auth_file=tmp_path / "auth.yaml", user="ben")
+    assert reader.endpoint.options.username == "ben"

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+import transport
 from transport import DataError
 from transport.frames import to_frame, to_table
 from transport.testing.samples import SAMPLES
@@ -88,6 +89,38 @@ def test_whatever_pandas_makes_can_be_written():
     }
 
 
-def test_repeated_column_names_are_refused():
-    with pytest.raises(DataError, match="several columns named 'a'"):
-        to_table(pd.DataFrame([[1, 2]], columns=["a", "a"]))
+def test_summaries_that_mix_times_with_other_values_become_text():
+    frame = pd.DataFrame({"ward": ["a", "a"], "seen": pd.to_datetime(["2024-01-01", "2024-01-03"])})
+    assert to_table(frame.describe())["seen"].to_pylist()[:2] == ["2", "2024-01-02T00:00:00"]
+    assert to_table(frame.dtypes.to_frame("v"))["v"].to_pylist() == ["str", "datetime64[us]"]
+    assert to_table(frame.groupby("ward").seen.unique().to_frame())["seen"].to_pylist() == [
+        frame.seen.tolist()
+    ]
+    documents = pd.DataFrame({"v": [{"on": dt.date(2024, 1, 1)}, {"n": np.inf}]})
+    assert python_values(to_table(documents)["v"]) == [{"on": "2024-01-01"}, {"n": "Infinity"}]
+
+
+@pytest.mark.parametrize("value", [{1: "a", "1": "b"}, object()])
+def test_objects_that_text_would_not_keep_are_refused(value):
+    with pytest.raises(DataError, match="'v' holds"):
+        to_table(pd.DataFrame({"v": [value]}))
+
+
+def test_a_time_keeps_its_nanoseconds():
+    table = pa.table({"v": pa.array([1], pa.time64("ns"))})
+    assert to_table(to_frame(table)) == table
+
+
+def test_an_index_never_carries_what_a_column_of_its_name_has_lost():
+    frame = pd.DataFrame({"mrn": ["M1"]}).set_index("mrn", drop=False).assign(mrn="hidden")
+    with pytest.raises(DataError, match="both named 'mrn'"):
+        to_table(frame)
+    assert to_table(pd.DataFrame({"index": [1]}, ["a"])).column_names == ["level_0", "index"]
+
+
+@pytest.mark.parametrize("plugins", [[], ["dedupe"], ["autoincrement"]])
+def test_repeated_column_names_are_refused(tmp_path, plugins):
+    writer = transport.get.writer(tmp_path / "out.parquet", plugins=plugins)
+    for data in pd.DataFrame([[1, 2]], columns=["a", "a"]), pa.table([[1], [2]], ["a", "a"]):
+        with pytest.raises(transport.TransportError, match="several columns named 'a'"):
+            writer.write(data)

@@ -8,7 +8,7 @@ from typing import Any
 
 from transport import documents, home
 from transport.errors import NotFoundError, SettingsError, suggestion
-from transport.redaction import scrub, secrets_in
+from transport.redaction import remember_all, scrub, secrets_in
 
 _FILE = "transport-registry.json"
 _LABEL = re.compile(r"\w[\w.-]*")
@@ -27,6 +27,7 @@ class Connection:
     @property
     def place(self) -> str:
         """Where it points, with nothing secret."""
+        remember_all(self.settings)
         given = [self.settings.get(name) for name in _PLACE_SETTINGS]
         return scrub(" ".join(part for part in given if isinstance(part, str)))
 
@@ -57,7 +58,7 @@ def add(label: str, settings: Mapping[str, Any], *, shared: bool = False) -> Non
             f"{label!r} cannot be a label. Use letters, digits, '_', '.' and '-', "
             "and neither 'email' nor 'version'."
         )
-    if shared and not all(map(documents.REFERENCE.search, secrets_in(settings))):
+    if shared and not all(map(documents.refers, filter(None, secrets_in(settings)))):
         raise SettingsError(
             "A shared connection may hold secrets only as references. "
             "Write each as ${NAME} or ${file:PATH}."

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,26 @@ for _tag, _pattern in {
     )
 
 
+class _RepeatedNameError(Exception):
+    """Parsers keep the last of two, so a second `plugins:` would drop the first one's masks."""
+
+
+def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in named:
+            raise _RepeatedNameError(repr(name))
+        named[name] = value
+    return named
+
+
+class _StrictLoader(PlainLoader):
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        _without_repeats((str(key.value), None) for key, _ in node.value if key.value != "<<")
+        return node
+
+
 def read_text(path: str | os.PathLike[str]) -> str:
     try:
         return Path(path).expanduser().read_text(encoding="utf-8-sig")
@@ -49,8 +69,10 @@ def parse(text: str, origin: str) -> Any:
     """YAML, or JSON if `origin` is so named. An error gives the line and never quotes it."""
     try:
         if origin.lower().endswith(".json"):
-            return json.loads(text)
-        return yaml.load(text, PlainLoader)
+            return json.loads(text, object_pairs_hook=_without_repeats)
+        return yaml.load(text, _StrictLoader)
+    except _RepeatedNameError as error:
+        problem = f"{error} is given twice, and one would be ignored. Join or remove them"
     except json.JSONDecodeError as error:
         problem = f"line {error.lineno}: not valid JSON ({error.msg})"
     except yaml.MarkedYAMLError as error:
@@ -76,6 +98,11 @@ def resolve(value: Any) -> Any:
         case list():
             return [resolve(item) for item in value]
     return value
+
+
+def refers(text: str) -> bool:
+    """Whether the text holds a reference, and not only an escaped one."""
+    return any(found.lastgroup for found in REFERENCE.finditer(text))
 
 
 def _referenced(reference: re.Match[str]) -> str:

@@ -14,7 +14,7 @@ from transport.options import Options, setting_names, validate
 from transport.plugins.pipeline import as_specs
 from transport.plugins.steps import PluginSpec
 from transport.providers import registry
-from transport.redaction import remember, scrub, secrets_in
+from transport.redaction import remember_all, scrub
 
 type Location = str | os.PathLike[str]
 
@@ -44,6 +44,8 @@ class Endpoint[Call: Options]:
         given = _given(given)
         if not given:
             return self
+        for name in given.keys() & _GENERAL_SETTINGS:
+            raise SettingsError(f"Give {name}= when the reader or writer is made, not to a call.")
         settings = dict(self.settings)
         if "sql" in given or "table" in given:
             settings = {name: v for name, v in settings.items() if name not in {"sql", "table"}}
@@ -62,7 +64,13 @@ def resolve[Call: Options](
     """Arguments override the auth file, which overrides the label. Plugins accumulate."""
     given = _given(arguments)
     location = given.pop("location", location)
+    if not isinstance(location, str | os.PathLike | None):
+        raise SettingsError(
+            f"A store is a label, path or URL, not a {type(location).__name__}. "
+            "Give other settings by name."
+        )
     place = None if location is None else os.fspath(location)
+    remember_all({"place": place, "label": given.get("label")})
     if isinstance(location, str) and "provider" not in given and "://" not in location:
         if "label" not in given and location in connections.saved():
             given["label"], place = location, None
@@ -144,7 +152,8 @@ def _normal(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _merged(settings: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    merged = {**settings, **given}
+    """The newer settings come last, so that they also win under another spelling."""
+    merged = {name: value for name, value in settings.items() if name not in given} | dict(given)
     if settings.get("params") and given.get("params"):
         merged["params"] = {**settings["params"], **given["params"]}
     return merged
@@ -154,14 +163,12 @@ def _validated[Call: Options](
     provider: Provider, call_model: type[Call], settings: Mapping[str, Any]
 ) -> tuple[Options, Call]:
     """A setting that both the provider and the call know goes to both."""
-    for secret in secrets_in(
-        {n: v for n, v in settings.items() if n != "params" or "sql" not in settings}
-    ):
-        remember(secret)
+    remember_all({n: v for n, v in settings.items() if n != "params" or "sql" not in settings})
     own, shared = provider.options.model_fields, call_model.model_fields
+    fields = setting_names(provider.options)
     options = validate(
         provider.options,
-        {name: value for name, value in settings.items() if name in own or name not in shared},
+        {fields.get(n, n): value for n, value in settings.items() if n in own or n not in shared},
         f"The {provider.name} provider",
         (*shared, *_GENERAL_SETTINGS),
     )

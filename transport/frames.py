@@ -1,6 +1,5 @@
 """The only conversions between pandas and Arrow."""
 
-from collections import Counter
 from collections.abc import Collection
 from typing import Any, Literal
 
@@ -13,6 +12,7 @@ from transport.errors import DataError
 from transport.values.casting import Leeway, cast_exact, try_cast
 from transport.values.json_values import python_values
 from transport.values.kinds import Column, kind, plain
+from transport.values.names import require_distinct
 from transport.values.numbers import FLOAT_DIGITS
 from transport.values.objects import column_from_objects
 
@@ -21,10 +21,12 @@ type Decimals = Literal["auto", "exact", "float"]
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 # pandas warns of fragmentation when a column is added to a frame of more blocks than this.
 _MOST_SEPARATE_BLOCKS = 90
+_ROWS_TRIED_FIRST = 64
 
 
 def to_frame(table: pa.Table, *, decimals: Decimals = "auto", piece: bool = False) -> pd.DataFrame:
     """A frame in ordinary dtypes. Those of a `piece` follow from its types, not its values."""
+    require_distinct(table.column_names)
     arrays = {
         name: _to_pandas(column, name, decimals, piece)
         for name, column in zip(table.column_names, table.columns, strict=True)
@@ -61,6 +63,11 @@ def _to_pandas(column: Column, name: str, decimals: Decimals, piece: bool) -> An
             return _owned(column.cast(pa.timestamp("s")))
         case "timestamp" | "timestamptz":
             return _moments(column, piece)
+        case "time" if column.type.unit == "ns" and (
+            piece or try_cast(column, pa.time64("us")) is None
+        ):
+            # Python's own times end at microseconds.
+            return pd.arrays.ArrowExtensionArray(column)
     return pd.Series(np.fromiter(python_values(column), object, len(column)), dtype=object)
 
 
@@ -74,11 +81,19 @@ def _decimals(column: Column, name: str, decimals: Decimals, piece: bool) -> Any
     if decimals == "float":
         return _owned(cast_exact(column, pa.float64(), name, Leeway(round=True)))
     short = column.type.precision <= FLOAT_DIGITS
-    if decimals == "auto" and (short or not piece):
-        floats = column.cast(pa.string()).cast(pa.float64())
-        if short or _gives_back(floats, column):
-            return _owned(floats)
+    if decimals == "auto" and short:
+        return _owned(_nearest_floats(column))
+    if decimals == "auto" and not piece:
+        start = column[:_ROWS_TRIED_FIRST]
+        if _gives_back(_nearest_floats(start), start):
+            floats = _nearest_floats(column)
+            if _gives_back(floats, column):
+                return _owned(floats)
     return pd.arrays.ArrowExtensionArray(column)
+
+
+def _nearest_floats(decimals: Column) -> Column:
+    return decimals.cast(pa.string()).cast(pa.float64())
 
 
 def _gives_back(floats: Column, decimals: Column) -> bool:
@@ -106,8 +121,7 @@ def to_table(frame: pd.DataFrame, as_text: Collection[str] = ()) -> pa.Table:
     ]
     named = _index_columns(frame.index, dict(named)) + named
     names = [name for name, _ in named]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise DataError(f"The frame has several columns named {repeated[0]!r}. Rename them.")
+    require_distinct(names)
     return pa.table([_to_arrow(values, name, name in as_text) for name, values in named], names)
 
 
@@ -123,10 +137,17 @@ def _index_columns(index: pd.Index[Any], columns: dict[str, Any]) -> list[tuple[
         values = index.get_level_values(position)
         if label is None and (values.dtype.kind in "iu" or not len(values)):
             continue
-        unnamed = "index" if index.nlevels == 1 else f"level_{position}"
+        plainly_named = index.nlevels == 1 and "index" not in columns
+        unnamed = "index" if plainly_named else f"level_{position}"
         name = unnamed if label is None else _column_name(label)
-        if name not in columns or not values.equals(pd.Index(columns[name])):
+        if name not in columns:
             levels.append((name, values))
+        elif not values.equals(pd.Index(columns[name])):
+            # Under another name, the index would carry the values that a mask took from the column.
+            raise DataError(
+                f"The frame's index and one of its columns are both named {name!r}, and differ. "
+                "Rename one, or leave the index out with reset_index(drop=True)."
+            )
     return levels
 
 
@@ -142,18 +163,18 @@ def _to_arrow(values: pd.Series[Any] | pd.Index[Any], name: str, as_text: bool) 
         return pa.chunked_array([encoded])
     if isinstance(dtype, pd.SparseDtype):
         return _to_arrow(pd.Series(np.asarray(values)), name, as_text)
+    if isinstance(dtype, pd.PeriodDtype):
+        return _to_arrow(values.astype(_TEXT), name, as_text)
     as_text = as_text or dtype.kind == "c"
-    if (
-        dtype == np.dtype(object)
-        or dtype.kind == "c"
-        or isinstance(dtype, pd.IntervalDtype | pd.PeriodDtype)
-    ):
+    if dtype == np.dtype(object) or dtype.kind == "c" or isinstance(dtype, pd.IntervalDtype):
         objects = pd.Series(values).to_numpy(dtype=object, na_value=None).tolist()
         if as_text:
             objects = [
                 v if v is None or isinstance(v, dict | list | bytes) else str(v) for v in objects
             ]
-        return column_from_objects(objects, name)
+        return column_from_objects(objects, name, spell=True)
+    if isinstance(dtype, np.dtype) and not dtype.isnative:
+        values = values.astype(dtype.newbyteorder("="))
     array = pa.array(
         values.array if not isinstance(dtype, np.dtype) else values.to_numpy(), from_pandas=True
     )

@@ -42,13 +42,13 @@ class Options(BaseModel):
     __str__ = __repr__
 
 
-def setting_names(model: type[BaseModel]) -> list[str]:
-    """Every name by which a model takes a setting."""
-    names = []
+def setting_names(model: type[BaseModel]) -> dict[str, str]:
+    """Every name by which a model takes a setting, and the field that it stands for."""
+    names = {}
     for name, field in model.model_fields.items():
         alias = field.validation_alias
         aliases = alias.choices if isinstance(alias, AliasChoices) else [alias]
-        names += [name, *(other for other in aliases if isinstance(other, str))]
+        names |= {spelling: name for spelling in (name, *aliases) if isinstance(spelling, str)}
     return names
 
 

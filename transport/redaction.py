@@ -17,10 +17,14 @@ _SHORTEST_HIDDEN_INSIDE_WORDS = 12
 _SHORTEST_HIDDEN = 3
 _SECRET_NAME = re.compile(
     r"passw|passphrase|pwd|secret|token(?!_?(url|uri|type|path|param))|credential|authorization"
-    r"|cookie|(?<![a-z])(salt|pepper)(?![a-z])|signature|(api|access|private|account|subscription|auth)[-_]?key",
+    r"|cookie|(?<![a-z])(salt|pepper)(?![a-z])|signature|(api|access|private|account|subscription|auth)[-_]?key"
+    r"|^x-(.+-)?(?<!idempotency-)(key|auth)$",
     re.IGNORECASE,
 )
-URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)([^\s/]+)(@)")
+URL_PASSWORD = re.compile(r"(://[^\s:/@\[]*:)([^\s/]+|(?!\d*[/?#])[^\s@]+)(@)")
+# Where the whole text is one URL, its password may also hold spaces and any mix of `@` and `/`.
+_TYPED_PASSWORD = re.compile(r"[\w+.-]+://[^:/@\[]*:(?!\d+[/?#])([^?]+|[^@]+)@")
+_DSN_PASSWORD = re.compile(r"(?:^|[; ])(?:password|pwd)=([^;\s]+)", re.IGNORECASE)
 _QUERY_VALUE = re.compile(r"([?&][^\s=&?\"<>]+=)((?:[^&\s'\"<>]|'(?=[\w%]))+)")
 
 _spellings: set[str] = set()
@@ -30,6 +34,18 @@ def remember(secret: str) -> None:
     """Hide this value from every later message."""
     if len(secret.strip()) >= _SHORTEST_HIDDEN:
         _spellings.update(spellings(secret))
+
+
+def remember_all(settings: object) -> None:
+    """Hide every secret in nested settings, and a password as it was typed into a URL."""
+    for secret in secrets_in(settings):
+        remember(secret)
+    for value in settings.values() if isinstance(settings, Mapping) else ():
+        if isinstance(value, str) and (typed := _TYPED_PASSWORD.match(value)):
+            # A URL parser takes its start for a port, and its end for a path.
+            pieces = re.split("[/?#]", typed[1])
+            for piece in (typed[1], pieces[0].partition("@")[0], pieces[-1]):
+                remember(piece)
 
 
 def spellings(secret: str) -> set[str]:
@@ -52,6 +68,10 @@ def secrets_in(settings: object, *, _secret: bool = False) -> Iterator[str]:
                 plugin_key = name == "key" and "use" in settings
                 api_key = name == "value" and settings.get("type") == "api_key"
                 secret = _secret or plugin_key or api_key or is_secret_name(str(name))
+                if name == "auth" and isinstance(value, list | tuple):
+                    yield from secrets_in(value[1:], _secret=True)
+                if name == "params" and isinstance(value, Mapping) and "url" in settings:
+                    yield from secrets_in(value.get("key"), _secret=True)
                 yield from secrets_in(value, _secret=secret)
         case list() | tuple():
             for value in settings:
@@ -60,7 +80,11 @@ def secrets_in(settings: object, *, _secret: bool = False) -> Iterator[str]:
             pass
         case str() | int() if _secret:
             yield str(settings)
-        case str() if "://" in settings:
+        case bytes() if _secret:
+            yield repr(settings)[2:-1]
+        case str() if "://" not in settings:
+            yield from _DSN_PASSWORD.findall(settings)
+        case str():
             yield from (unquote(found[2]) for found in URL_PASSWORD.finditer(settings))
             for name, value in _QUERY_VALUE.findall(settings):
                 if is_secret_name(name) or name[1:] == "key=":

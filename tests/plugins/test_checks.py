@@ -52,3 +52,9 @@ def test_changes_follow_rows_through_a_filter():
         "name: 1 value changed",
         "3 rows became 2",
     ]
+
+
+def test_a_summary_is_shown_as_it_would_be_written():
+    result = transport.check_plugin(lambda frame: frame.groupby("zip").agg({"age": ["min", "max"]}))
+    assert result.ok
+    assert list(result.after) == ["zip", "age_min", "age_max"]

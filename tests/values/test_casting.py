@@ -1,6 +1,8 @@
 import datetime as dt
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -34,6 +36,12 @@ def cast(values, name, **leeway):
         ("f", "boolean", False),
         (1.1 * 3, "decimal(10,2)", Decimal("3.30")),
         (0.1, "decimal(38,20)", Decimal("0.1")),
+        (1.1 * 3, "decimal(38,18)", Decimal("3.3000000000000003")),
+        (0.1 + 0.2, "decimal(38,16)", Decimal("0.3")),
+        (1 / 3000, "decimal(38,18)", Decimal("0.000333333333333333")),
+        (1.000000000000002, "integer", 1),
+        (float("-inf"), "json", "-Infinity"),
+        ([1.5, float("inf")], "text", '[1.5,"Infinity"]'),
         (Decimal("0.1"), "float", 0.1),
         (Decimal("5.00"), "integer", 5),
         (0.1, "float32", pytest.approx(0.1)),
@@ -60,6 +68,12 @@ def test_a_value_that_fits_is_cast(value, name, expected):
         ("1", "12345678901234567.89", "float", "round=True"),
         (1, 2**53 + 1, "float", "round=True"),
         (1, 2**31, "int32", ""),
+        ("1", "e500", "integer", ""),
+        (1.0, 2.0**63, "integer", ""),
+        (1.0, 1234567890123456.5, "integer", "round=True"),
+        (Decimal(1), Decimal(10**30), "decimal(38,18)", ""),
+        (1.0, 1e30, "decimal(38,18)", ""),
+        ("10:00", "01", "time", ""),
         (1.25, 1.239, "decimal(10,2)", "round=True"),
         (1.25, float("inf"), "decimal(10,2)", ""),
         (1, 10**9, "decimal(10,2)", ""),
@@ -82,6 +96,48 @@ def test_leeway_permits_rounding_and_zones():
     assert cast([2.75], "integer", round=True) == [3]
     assert cast([NOON], "timestamptz", timezone="Europe/Berlin") == [NOON_UTC.replace(hour=10)]
     assert cast([NOON_UTC], "timestamp", timezone="Europe/Berlin") == [NOON.replace(hour=14)]
+
+
+def test_times_and_durations_are_rounded_and_not_cut():
+    assert cast(["00:00:00.0000019"], "time", round=True) == [dt.time(microsecond=2)]
+    assert cast([dt.timedelta(seconds=-1.6)], "duration[s]", round=True) == [dt.timedelta(0, -2)]
+
+
+@pytest.mark.parametrize("year", [2024, 2050, 9000])
+def test_summer_time_holds_in_any_year(year):
+    times = [NOON, None, NOON.replace(year=year), NOON.replace(year=year, month=1)]
+    instants = [time and time.replace(tzinfo=ZoneInfo("Europe/Berlin")) for time in times]
+    assert cast(times, "timestamptz", timezone="Europe/Berlin") == instants
+    assert cast(instants, "timestamp", timezone="Europe/Berlin") == times
+
+
+@pytest.mark.parametrize(
+    "time", [dt.datetime(2024, 3, 31, 2, 30), dt.datetime(2050, 10, 30, 2, 30)]
+)
+def test_a_time_that_the_clock_skipped_or_repeated_is_refused(time):
+    with pytest.raises(DataError, match=r"row 2.*clock skipped"):
+        cast([NOON, time], "timestamptz", timezone="Europe/Berlin")
+
+
+@given(
+    st.lists(st.tuples(st.integers(-(10**12), 10**12), st.integers(-14, 20)), min_size=1),
+    st.sampled_from([0, 2, 9, 18, 30]),
+)
+def test_a_float_is_cast_to_a_decimal_exactly_when_its_digits_fit(parts, scale):
+    numbers = [Decimal(digits).scaleb(exponent).normalize() for digits, exponent in parts]
+    fit = [n for n in numbers if n.as_tuple().exponent >= -scale and abs(n) < 10 ** (38 - scale)]
+    assert cast([float(number) for number in fit], f"decimal(38,{scale})") == fit
+    for number in set(numbers) - set(fit):
+        with pytest.raises(DataError):
+            cast([float(number)], f"decimal(38,{scale})")
+
+
+@pytest.mark.parametrize(
+    ("given_type", "expected"),
+    [(np.int32, pa.int32()), ("Int64", pa.int64()), ("datetime64[ns]", pa.timestamp("ns"))],
+)
+def test_dtypes_name_types(given_type, expected):
+    assert parse_type(given_type) == expected
 
 
 @pytest.mark.parametrize("name", sorted(SAMPLES.keys() - {"bytes"}))

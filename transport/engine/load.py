@@ -22,6 +22,7 @@ from transport.engine.scan import require_columns
 from transport.engine.schema_plan import SchemaPlanner
 from transport.errors import SettingsError
 from transport.values.casting import cast_exact
+from transport.values.names import require_distinct
 
 VERSION_COLUMN = "_sdc_table_version"
 
@@ -135,6 +136,7 @@ class _StreamLoad:
         rules, table, first_row = self.rules, batch.data, self._rows_seen
         if not table.num_columns:
             return
+        require_distinct(table.column_names)
         self._rows_seen += len(table)
         self._columns_seen |= dict.fromkeys(table.column_names)
         for name in rules.types.keys() & set(table.column_names):

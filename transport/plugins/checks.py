@@ -15,6 +15,7 @@ from transport import get
 from transport.errors import Boundary, PluginError
 from transport.frames import to_frame, to_table
 from transport.listing import frame_text
+from transport.plugins.builtins.editing import as_written
 from transport.plugins.changes import Changes, compare, same_values
 from transport.plugins.decorator import declared, real_name
 from transport.plugins.pipeline import Pipeline
@@ -151,7 +152,7 @@ class _Trial:
             started = time.perf_counter()
             results = [pipeline.on_frame(frame, stream) for frame in frames]
             self.seconds = time.perf_counter() - started
-            return results
+            return [as_written(result) for result in results]
 
 
 def _copy(frame: pd.DataFrame) -> pd.DataFrame:

@@ -2,13 +2,15 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
+
+from transport.errors import PluginError
 
 _MARK = "__transport_plugin__"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Plugin:
     """Decorates a function that takes a DataFrame, and then any parameters, and returns one.
 
@@ -17,10 +19,15 @@ class Plugin:
     """
 
     name: str = ""
+    _: KW_ONLY
     about: str = ""
     version: str | float = ""
     per_chunk: bool = False
     """A promise that the result is the same whether the table comes whole or in pieces."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise PluginError("Write the decorator with brackets: @transport.Plugin(name=…).")
 
     def __call__[Function: Callable[..., Any]](self, function: Function) -> Function:
         setattr(function, _MARK, self)

@@ -12,7 +12,7 @@ from transport.errors import PluginError, suggestion
 from transport.plugins.decorator import declared
 from transport.plugins.failures import run_user_code
 from transport.plugins.registry import Modules
-from transport.redaction import remember, secrets_in
+from transport.redaction import remember_all
 
 type PluginSpec = str | Callable[..., Any] | Mapping[str, Any]
 
@@ -29,6 +29,10 @@ class Step:
     def per_chunk(self) -> bool:
         return declared(self.function).per_chunk
 
+    def runs_on(self, stream: str) -> bool:
+        """Stores take `Visits` and `main.visits` for `visits`, so a mask must too."""
+        return self.only_tables is None or any(_same_table(stream, t) for t in self.only_tables)
+
     def parameters(self) -> list[inspect.Parameter]:
         """What the plugin takes besides the frame."""
         signature = inspect.signature(self.function, annotation_format=annotationlib.Format.STRING)
@@ -44,15 +48,21 @@ class Step:
         return partial(self.function, **self.params)
 
 
+def _same_table(first: str, second: str) -> bool:
+    short, long = sorted((first.casefold(), second.casefold()), key=len)
+    return long == short or long.endswith(f".{short}")
+
+
 def find(spec: PluginSpec, modules: Modules) -> Step:
     """The step that an entry names. Its parameters are not checked."""
     params: dict[str, Any] = dict(spec) if isinstance(spec, Mapping) else {"use": spec}
-    for secret in secrets_in(params):
-        remember(secret)
+    remember_all(params)
     use, tables = params.pop("use", None), params.pop("only_tables", None)
     only_tables = (
         None if tables is None else (tables,) if isinstance(tables, str) else tuple(tables)
     )
+    if only_tables == ():
+        raise PluginError("A plugin's only_tables is empty. Name a table, or leave it out for all.")
     if callable(use):
         return Step(declared(use).name, use, params, only_tables)
     if not isinstance(use, str):

@@ -3,6 +3,7 @@
 import datetime as dt
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 
 import msgspec
 import pyarrow as pa
@@ -19,10 +20,11 @@ from transport.values.kinds import (
     plain,
     type_name,
 )
-from transport.values.numbers import FLOAT_DIGITS, exact_floats, fitting_decimal
+from transport.values.numbers import at_scale, exact_floats, fitting_decimal
 from transport.values.text import to_json, to_text
+from transport.values.zones import UnclearTimeError, in_zone, on_clock
 
-_NUMBER = r"^(-?(0|[1-9]\d*)?(\.\d+)?([eE][-+]?\d+)?|-?(?i:inf|infinity|nan))$"
+_NUMBER = r"^(-?((0|[1-9]\d*)(\.\d+)?|\.\d+)([eE][-+]?\d+)?|-?(?i:inf|infinity|nan))$"
 _ZONED = r"[T ]\d\d.*(Z|[-+]\d\d(:?\d\d)?)$"
 _TRUE = pa.array(["true", "t", "yes", "y", "1"])
 _FALSE = pa.array(["false", "f", "no", "n", "0"])
@@ -95,7 +97,9 @@ def _cast(column: Column, target: pa.DataType, leeway: Leeway) -> Column:
         if pa.types.is_dictionary(target):
             return _cast(column, target.value_type, leeway).dictionary_encode().cast(target)
         return _convert(plain(column), target, leeway)
-    except pa.ArrowException, msgspec.MsgspecError, ValueError, TypeError, OverflowError:
+    except UnclearTimeError:
+        raise MisfitError("that zone's clock skipped this time, or showed it twice") from None
+    except pa.ArrowException, msgspec.MsgspecError, ValueError, TypeError, ArithmeticError:
         raise MisfitError from None
 
 
@@ -120,9 +124,19 @@ def _convert(column: Column, target: pa.DataType, leeway: Leeway) -> Column:
         return _to_moment(_parse_moments(column) if source == "text" else column, target, leeway)
     if source == "text" and goal in {"time", "duration"}:
         return _convert(_parse_clock(column, goal), target, leeway)
+    if source == goal and goal in {"time", "duration"} and leeway.round:
+        column = _rounded_span(column, target.unit)
     if source == goal or (source, goal) == ("text", "bytes"):
-        return column.cast(target, safe=not (leeway.round and goal in {"time", "duration"}))
+        return column.cast(target)
     raise MisfitError
+
+
+def _rounded_span(column: Column, unit: str) -> Column:
+    steps = list(_UNITS).index(column.type.unit) - list(_UNITS).index(unit)
+    if steps <= 0:
+        return column
+    ticks = column.cast(pa.int64() if column.type.bit_width == 64 else pa.int32())
+    return pc.round(ticks, -3 * steps, round_mode="half_towards_infinity").cast(column.type)
 
 
 def _require(holds: Column) -> None:
@@ -139,32 +153,35 @@ def _to_number(column: Column, target: pa.DataType, leeway: Leeway) -> Column:
     if goal == "float":
         return _to_float(column, target, leeway)
     if goal == "integer" and source != "decimal":
+        if source == "float":
+            # Arrow makes the largest integer of the float just above it.
+            top = 2.0 ** (target.bit_width - pa.types.is_signed_integer(target))
+            _require(pc.less(column.cast(pa.float64()), top))
         with suppress(pa.ArrowInvalid):
             return column.cast(target)
     scale = target.scale if goal == "decimal" else 0
-    if source == "float" and target != ANY_DECIMAL:
-        column = _without_float_noise(column, scale)
-    if source != "decimal":
-        text = to_text(column)
-        if (fitting := fitting_decimal(text)) is None:
-            raise MisfitError
-        column = text.cast(fitting)
+    if column.type == pa.float64() and target != ANY_DECIMAL:
+        column = at_scale(column, scale, rounding=leeway.round)
+    if kind(column.type) != "decimal":
+        column = _spelled_decimals(column)
     if target == ANY_DECIMAL:
         return column
     if leeway.round and column.type.scale > scale:
         roomy = column.cast(pa.decimal256(76, column.type.scale))
         column = pc.round(roomy, scale, round_mode="half_towards_infinity")
+    if goal == "decimal" and column.type.precision - column.type.scale > target.precision - scale:
+        # Arrow lets a decimal wrap round when it gains fraction digits.
+        limit = Decimal(1).scaleb(target.precision - scale)
+        if any(end.as_py().copy_abs() >= limit for end in pc.min_max(column).values()):
+            raise MisfitError
     return column.cast(target)
 
 
-def _without_float_noise(floats: Column, scale: int) -> Column:
-    """Round the values, such as 1.1 * 3, that differ from their rounding only past 15 digits."""
-    if floats.type != pa.float64():
-        return floats
-    # Not pc.round: it leaves a value alone when scaling it happens to give a whole number.
-    rounded = pc.divide(pc.round(pc.multiply(floats, 10.0**scale)), 10.0**scale)
-    noise = pc.multiply(pc.abs(floats), 10.0**-FLOAT_DIGITS / 2)
-    return pc.if_else(pc.less_equal(pc.abs(pc.subtract(floats, rounded)), noise), rounded, floats)
+def _spelled_decimals(column: Column) -> Column:
+    text = to_text(column)
+    if (fitting := fitting_decimal(text)) is None:
+        raise MisfitError
+    return text.cast(fitting)
 
 
 def _to_float(column: Column, target: pa.DataType, leeway: Leeway) -> Column:
@@ -201,12 +218,7 @@ def _to_moment(column: Column, target: pa.DataType, leeway: Leeway) -> Column:
     if bool(column.type.tz) != (kind(target) == "timestamptz"):
         if leeway.timezone is None:
             raise MisfitError("timezone= says which zone the zoneless times are in")
-        if column.type.tz:
-            column = pc.local_timestamp(
-                column.cast(pa.timestamp(column.type.unit, leeway.timezone))
-            )
-        else:
-            column = pc.assume_timezone(column, leeway.timezone)
+        column = (on_clock if column.type.tz else in_zone)(column, leeway.timezone)
     if kind(target) == "date":
         days = column.cast(pa.date32())
         if not leeway.round:
@@ -220,6 +232,7 @@ def _to_moment(column: Column, target: pa.DataType, leeway: Leeway) -> Column:
 
 def _parse_clock(text: Column, goal: str) -> Column:
     if goal == "time":
+        _require(pc.match_substring(text, ":"))
         padded = pc.binary_join_element_wise("1970-01-01T", text.cast(pa.string()), "")
         return padded.cast(pa.timestamp("ns")).cast(pa.time64("ns"))
     _require(pc.invert(pc.match_substring_regex(text, r"\.\d{6}0*[1-9]")))

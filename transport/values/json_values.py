@@ -34,7 +34,9 @@ def json_column(values: Iterable[Any]) -> Column:
 def python_values(column: Column) -> list[Any]:
     """A column's values as Python objects, with JSON parsed and maps as dicts."""
     if kind(column.type) != "json":
-        values: list[Any] = column.to_pylist(maps_as_pydicts="strict")
+        # Arrow is several times slower with this option, even where there is no map.
+        maps = "strict" if "map<" in str(column.type) else None
+        values: list[Any] = column.to_pylist(maps_as_pydicts=maps)
         return values
     documents = storage(column).fill_null("null").to_pylist()
     parsed: list[Any] = decode(f"[{','.join(documents)}]")

@@ -1,7 +1,5 @@
 """The kinds of column, and the names that users know them by."""
 
-import datetime as dt
-import decimal
 import re
 from collections.abc import Callable
 from typing import Literal
@@ -49,7 +47,7 @@ _BY_NAME = {
         "float double number": pa.float64(),
         "boolean bool": pa.bool_(),
         "date": pa.date32(),
-        "timestamp datetime": pa.timestamp("us"),
+        "timestamp datetime datetime64": pa.timestamp("us"),
         "timestamptz": pa.timestamp("us", "UTC"),
         "time": pa.time64("us"),
         "duration timedelta": pa.duration("us"),
@@ -58,7 +56,6 @@ _BY_NAME = {
     }.items()
     for name in names.split()
 }
-_PYTHON_TYPES = (str, int, float, bool, bytes, dict, list, dt.date, dt.datetime, dt.time)
 ANY_DECIMAL = pa.decimal256(MAX_DECIMAL_DIGITS, 38)
 """What the bare name `decimal` means: as many digits as the values need."""
 
@@ -88,17 +85,20 @@ def type_name(data_type: pa.DataType) -> str:
 
 
 def parse_type(given: object) -> pa.DataType:
-    """The type that a `types=` entry means: one of our names, Arrow's, or a Python type."""
+    """The type that a `types=` entry means: one of our names, Arrow's, a dtype or a class."""
     if isinstance(given, pa.DataType):
         return given
-    is_class = given in (*_PYTHON_TYPES, dt.timedelta, decimal.Decimal)
-    name = (given.__name__ if is_class and isinstance(given, type) else str(given)).strip().lower()
+    name = (given.__name__ if isinstance(given, type) else str(given)).strip().lower()
     if name in _BY_NAME:
         return _BY_NAME[name]
     if name in {"decimal", "numeric"}:
         return ANY_DECIMAL
     if digits := re.fullmatch(r"(?:decimal|numeric)\((\d+)(?:, *(\d+))?\)", name):
+        if int(digits[1]) > MAX_DECIMAL_DIGITS:
+            raise SettingsError(f"A decimal holds {MAX_DECIMAL_DIGITS} digits. Use fewer, or text.")
         return decimal_type(int(digits[1]), int(digits[2] or 0))
+    if dtype := re.fullmatch(r"datetime64\[([mun]?s)(, utc)?\]", name):
+        return pa.timestamp(dtype[1], dtype[2] and "UTC")
     try:
         return pa.type_for_alias(name)
     except ValueError:

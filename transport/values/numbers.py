@@ -6,10 +6,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transport.values.kinds import MAX_DECIMAL_DIGITS, Column, decimal_type
+from transport.values.nearest import POWERS_OF_TEN, are_printed_floats
 
 FLOAT_DIGITS = 15
 """Any number of this many digits survives the trip through a float."""
 LARGEST_FLOAT_INTEGER = 2**53
+_QUICKER_ONE_BY_ONE = 100
+# From here up, 15 digits would cut into the cents.
+_TOO_LARGE_FOR_NOISE = 1e13
 
 
 def float_keeps(text: str) -> bool:
@@ -36,7 +40,35 @@ def exact_floats(text: Column) -> Column | None:
     )
     written = text.filter(doubtful)
     unusual = written.filter(pc.not_equal(written, floats.filter(doubtful).cast(text.type)))
+    if len(unusual) > _QUICKER_ONE_BY_ONE:
+        unusual = unusual.filter(~are_printed_floats(unusual.combine_chunks()))
     return floats if all(map(float_keeps, pc.unique(unusual).to_pylist())) else None
+
+
+def at_scale(floats: Column, scale: int, *, rounding: bool) -> Column:
+    """Doubles such as 1.1 * 3 without their noise: digits past both the scale and the 15th.
+
+    If all of them then fit the scale, they may come back as decimals.
+    """
+    if not 0 <= scale < len(POWERS_OF_TEN):
+        return floats
+    scaled = pc.multiply(floats, 10.0**scale)
+    units, size = pc.round(scaled), pc.abs(scaled)
+    rounded, countable = pc.divide(units, 10.0**scale), pc.less(size, 10.0 ** (FLOAT_DIGITS - 1))
+    fits = pc.equal(rounded, floats)
+    if not pc.all(fits).as_py():
+        last_digit = pc.power(10.0, pc.subtract(pc.floor(pc.log10(size)), FLOAT_DIGITS - 1))
+        noise = 0.25 if rounding else pc.divide(last_digit, 2.0)
+        fits = pc.or_(fits, pc.less(pc.abs(pc.subtract(scaled, units)), noise))
+    fits = pc.and_(fits, countable)
+    if pc.all(fits).as_py():
+        whole, decimals = units.cast(pa.int64()).cast(pa.decimal128(38)), pa.decimal128(38, scale)
+        return pa.chunked_array([chunk.view(decimals) for chunk in whole.chunks], decimals)
+    floats = pc.if_else(fits, rounded, floats)
+    too_fine = pc.match_substring_regex(floats.cast(pa.string()), rf"\.\d{{{scale + 1}}}|e-")
+    noisy = pc.and_(pc.and_not(too_fine, countable), pc.less(pc.abs(floats), _TOO_LARGE_FOR_NOISE))
+    short = [float(f"{value:.{FLOAT_DIGITS}g}") for value in floats.filter(noisy).to_pylist()]
+    return pc.replace_with_mask(floats, noisy.combine_chunks(), pa.array(short, floats.type))
 
 
 def fitting_decimal(text: Column) -> pa.DataType | None:

@@ -2,12 +2,15 @@
 
 import datetime as dt
 import enum
+import functools
+import ipaddress
 import itertools
 import math
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from fractions import Fraction
 from pathlib import PurePath
 from types import NoneType
 from typing import Any
@@ -19,6 +22,7 @@ from transport.errors import DataError
 from transport.values.json_values import decode, encode, json_column
 from transport.values.kinds import Column
 from transport.values.numbers import LARGEST_FLOAT_INTEGER, fitting_decimal
+from transport.values.text import to_text, with_infinity_spelled
 
 _SIMPLE = {
     str: pa.string(),
@@ -31,6 +35,22 @@ _SIMPLE = {
 _NUMBERS = {int, float, Decimal}
 _JSON_VALUES = {str, bool, list, dict, *_NUMBERS}
 _KNOWN = {*_SIMPLE, *_JSON_VALUES, dt.datetime, dt.time}
+_SPELLED = (
+    str,
+    complex,
+    Fraction,
+    uuid.UUID,
+    PurePath,
+    np.dtype,
+    ipaddress.IPv4Address,
+    ipaddress.IPv6Address,
+)
+# By name, so that a job without plugins need not import pandas.
+_IN_PANDAS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(["NAType", "NaTType"], lambda _: None),
+    **dict.fromkeys(["ExtensionArray", "Index"], list),
+    **dict.fromkeys(["Interval", "Period", "BaseOffset", "ExtensionDtype"], str),
+}
 _REFUSALS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
@@ -41,14 +61,19 @@ def table_from_records(records: Sequence[Mapping[str, Any]]) -> pa.Table:
     return pa.table(columns, names=[str(name) for name in names])
 
 
-def column_from_objects(values: Sequence[Any], name: str) -> Column:
-    """A column that holds every value unchanged. Values that differ in type make a JSON column."""
+def column_from_objects(values: Sequence[Any], name: str, *, spell: bool = False) -> Column:
+    """A column that holds every value unchanged. Values that differ in type make a JSON column.
+
+    With `spell`, times among values of other types become their text, and are not refused.
+    """
     classes = set(map(type, values)) - {NoneType}
     if not classes <= _KNOWN:
         values = [_ordinary(value) for value in values]
         classes = set(map(type, values)) - {NoneType}
     try:
         column = _typed(values, classes)
+        if column is None and spell and not all(issubclass(cls, dt.date) for cls in classes):
+            column = _spelled(values, classes)
     except UnicodeEncodeError:
         raise DataError(f"Column {name!r} holds text that is not valid Unicode.") from None
     if column is None:
@@ -78,6 +103,27 @@ def _typed(values: Sequence[Any], classes: set[type]) -> pa.Array | Column | Non
             return pa.array([value and value.isoformat() for value in values], pa.string())
         return pa.array(values, pa.time64("us"))
     return None
+
+
+def _spelled(values: Sequence[Any], classes: set[type]) -> pa.Array | Column | None:
+    values = [_with_times_spelled(_ordinary_throughout(value)) for value in values]
+    values = with_infinity_spelled(values)
+    if not _is_json(values):
+        return None
+    return json_column(values) if classes & {dict, list} else to_text(json_column(values))
+
+
+def _with_times_spelled(value: Any) -> Any:
+    match value:
+        case dt.date() | dt.time():
+            return value.isoformat()
+        case dt.timedelta():
+            return to_text(column_from_objects([value], ""))[0].as_py()
+        case dict():
+            return {key: _with_times_spelled(item) for key, item in value.items()}
+        case list():
+            return [_with_times_spelled(item) for item in value]
+    return value
 
 
 def _numbers(values: Sequence[Any], classes: set[type]) -> pa.Array | Column:
@@ -140,35 +186,41 @@ def _unit(values: Sequence[Any], nanoseconds: str) -> str:
 
 def _ordinary(value: Any) -> Any:
     """The built-in value that a NumPy, pandas or standard-library object stands for."""
-    match value:
-        case enum.Enum():
-            return _ordinary(value.value)
-        case np.datetime64() | np.timedelta64():
-            return pa.array(np.array([value]))[0].as_py()
-        case np.generic() | np.ndarray():
-            return value.tolist()
-        case uuid.UUID() | PurePath() | str():
-            return str(value)
-        case tuple():
-            return list(value)
-        case set() | frozenset():
-            return sorted(value, key=str)
-        case bytearray() | memoryview():
-            return bytes(value)
-        case Mapping():
-            return dict(value)
-    match type(value).__name__:
-        case "NAType" | "NaTType":
-            return None
-        case "Interval" | "Period":
-            return str(value)
-    return value
+    cls: type = type(value)
+    return _converter(cls)(value)
+
+
+@functools.lru_cache
+def _converter(cls: type) -> Callable[[Any], Any]:
+    converters: list[tuple[Any, Callable[[Any], Any]]] = [
+        (enum.Enum, lambda member: _ordinary(member.value)),
+        (np.datetime64 | np.timedelta64 | np.ndarray, _from_numpy),
+        (np.generic, lambda scalar: scalar.tolist()),
+        (_SPELLED, str),
+        (tuple | range, list),
+        (set | frozenset, lambda items: sorted(items, key=str)),
+        (bytearray | memoryview, bytes),
+        (Mapping, dict),
+    ]
+    found = [convert for bases, convert in converters if issubclass(cls, bases)]
+    found += [_IN_PANDAS[base.__name__] for base in cls.__mro__ if base.__name__ in _IN_PANDAS]
+    return found[0] if found else lambda value: value
+
+
+def _from_numpy(value: Any) -> Any:
+    """NumPy turns a time in nanoseconds into a plain integer."""
+    if value.dtype.kind not in "mM" or np.datetime_data(value.dtype)[0] != "ns":
+        return value.tolist()
+    if value.ndim:
+        return [_from_numpy(item) for item in value]
+    return pa.array(np.array([value]))[0].as_py()
 
 
 def _ordinary_throughout(value: Any) -> Any:
     match value := _ordinary(value):
         case dict():
-            return {str(key): _ordinary_throughout(item) for key, item in value.items()}
+            named = {str(key): _ordinary_throughout(item) for key, item in value.items()}
+            return named if len(named) == len(value) else value
         case list():
             return [_ordinary_throughout(item) for item in value]
         case float() if math.isnan(value):

@@ -13,7 +13,6 @@ from transport.values.spool import Spool
 from transport.values.text import to_json, to_text
 from transport.values.unify import unify_columns
 
-
 _ENDLESS_ROWS = 1_000_000
 _ENDLESS_SECONDS = 5
 

@@ -1,6 +1,8 @@
 """Any column as text that loses nothing, and as JSON."""
 
 import datetime as dt
+import math
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -48,8 +50,31 @@ def to_json(column: Column) -> Column:
         case "boolean" | "integer" | "decimal" | "null":
             return as_json(to_text(column))
         case "float" | "text" | "nested" | "other":
-            return json_column(python_values(column))
+            values = python_values(column)
+            infinite = any(map(_holds_infinity, column.chunks))
+            return json_column(map(with_infinity_spelled, values) if infinite else values)
     return to_json(to_text(column))
+
+
+def with_infinity_spelled(value: Any) -> Any:
+    """JSON has no such number, and encoders write null for it."""
+    match value:
+        case float() if math.isinf(value):
+            return "Infinity" if value > 0 else "-Infinity"
+        case list():
+            return [with_infinity_spelled(item) for item in value]
+        case dict():
+            return {key: with_infinity_spelled(item) for key, item in value.items()}
+    return value
+
+
+def _holds_infinity(values: pa.Array) -> bool:
+    if pa.types.is_struct(values.type):
+        return any(map(_holds_infinity, values.flatten()))
+    if pa.types.is_nested(values.type) and hasattr(values, "values"):
+        return _holds_infinity(values.values)
+    is_float = pa.types.is_floating(values.type)
+    return is_float and bool(pc.any(pc.is_inf(values.cast(pa.float64()))).as_py())
 
 
 def _texts(values: list[str | None]) -> Column:

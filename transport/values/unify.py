@@ -15,6 +15,7 @@ from transport.values.kinds import (
     kind,
     plain,
 )
+from transport.values.names import require_distinct
 from transport.values.numbers import fitting_decimal
 from transport.values.text import to_json, to_text
 
@@ -96,6 +97,8 @@ def concat(tables: Sequence[pa.Table]) -> pa.Table:
     """The tables end to end, matching columns by name. A column that one lacks is null there."""
     if all(table.schema == tables[0].schema for table in tables):
         return pa.concat_tables(tables)
+    for table in tables:
+        require_distinct(table.column_names)
     by_name = [dict(zip(table.column_names, table.columns, strict=True)) for table in tables]
     blanks = [pa.chunked_array([pa.nulls(len(table))]) for table in tables]
     names = dict.fromkeys(name for table in tables for name in table.column_names)

@@ -7,6 +7,7 @@ from hashlib import sha256
 import pyarrow as pa
 import pytest
 
+import transport
 from tests.support.builtin_plugins import applied, as_table, pipeline_of, refusal
 from tests.support.connectors import installed
 from transport.values.json_values import python_values
@@ -215,3 +216,20 @@ def test_mask_agrees_with_pipelinewise(tmp_path):
         assert theirs != rows
         for name in rows[0]:
             assert python_values(ours[name]) == [record[name] for record in theirs], rules
+
+
+@pytest.mark.parametrize(
+    ("who", "settings", "reason"),
+    [
+        ({"SSN": "078"}, {"field_paths": "ssn"}, "nearly names a field"),
+        ({"ids": {"ssn": "078"}}, {"field_paths": "ids.ssn"}, "nearly names a field"),
+        ({"ids": '{"ssn": "078"}'}, {"field_paths": "ids/ssn"}, "held as text"),
+        ("078", {"when": {"column": "ward", "equals": ["a", "b"]}}, "takes one value"),
+    ],
+)
+def test_a_slip_that_would_mask_nothing_is_an_error(tmp_path, who, settings, reason):
+    plugin = {"use": "mask", "columns": "who", "type": "SET-NULL", **settings}
+    with pytest.raises(transport.PluginError, match=reason):
+        transport.get.writer(tmp_path / "out.jsonl").write(
+            [{"ward": "a", "who": who}], plugins=[plugin]
+        )

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from transport.errors import SettingsError, suggestion
 from transport.plugins.builtins.paths import slots, steps_of
-from transport.plugins.builtins.rules import Change, each_distinct, each_type
+from transport.plugins.builtins.rules import Change, UnfitError, each_distinct, each_type
 from transport.values.casting import Leeway, try_cast
 from transport.values.json_values import json_column, python_values
 from transport.values.kinds import JSON, Column, kind
@@ -73,7 +73,9 @@ def _equals(wanted: object, values: Column) -> Column:
         return values.is_null()
     if kind(values.type) in {"json", "nested", "null"}:
         return pa.chunked_array([[value == wanted for value in python_values(values)]], pa.bool_())
-    leeway = Leeway(timezone=getattr(values.type, "tz", None))
+    if isinstance(wanted, list | tuple | set | dict):
+        raise UnfitError("a condition's 'equals' takes one value. For several, use 'regex_match'")
+    leeway = Leeway(timezone=getattr(values.type, "tz", None) or "UTC")
     operand = try_cast(column_from_objects([wanted], "equals"), values.type, leeway)
     if operand is None:
         return pa.chunked_array([np.zeros(len(values), bool)])

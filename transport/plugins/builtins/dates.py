@@ -23,6 +23,7 @@ from transport.plugins.builtins.rules import (
 )
 from transport.values.kinds import MOMENTS, Column, kind
 from transport.values.text import to_text
+from transport.values.zones import in_zone, on_clock
 
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d([.,]\d{1,9})?)? ?(Z|[-+]\d\d(:?\d\d)?)?)?$"
 _NOT_ISO = "the text is not an ISO 8601 date. Read it as a date, with date_format= or dayfirst="
@@ -97,8 +98,8 @@ def first_of_january(moments: Column) -> Column:
     back = pc.subtract(1, pc.day_of_year(days))
     if kind(moments.type) != "timestamptz":
         return _moved(moments, days, back)
-    local = _moved(pc.local_timestamp(moments), days, back)
-    return pc.assume_timezone(local, moments.type.tz, ambiguous="earliest", nonexistent="latest")
+    local = _moved(on_clock(moments, moments.type.tz), days, back)
+    return in_zone(local, moments.type.tz, unclear="choose")
 
 
 def _first_of_january(text: str) -> str:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from transport.errors import NotFoundError, SettingsError, suggestion
 from transport.values.kinds import Column, kind, plain
+from transport.values.names import require_distinct
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,6 +56,7 @@ def column_names(given: object, parameter: str = "columns") -> list[str]:
 
 
 def edited_table(table: pa.Table, edit: Callable[[Rows], Layout]) -> pa.Table:
+    require_distinct(table.column_names)
     layout = edit(Rows(table.column_names, len(table), table.column))
     return pa.table({name: table[c] if isinstance(c, str) else c for name, c in layout.items()})
 
@@ -71,7 +73,7 @@ def edited_frame(frame: pd.DataFrame, edit: Callable[[Rows], Layout]) -> pd.Data
             return frame[column]
         # Chunks hold nullable integers and whole frames plain ones. Each keeps its own.
         before = frame[name].dtype if name in frame else None
-        piece = not (isinstance(before, np.dtype) and before.kind in "iub")
+        piece = name in frame and not (isinstance(before, np.dtype) and before.kind in "iub")
         return to_frame(pa.table({name: column}), decimals="exact", piece=piece)[name]
 
     layout = edit(rows_of(frame))
