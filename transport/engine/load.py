@@ -75,11 +75,14 @@ class Load:
         self._rules_for, self._notes = rules_for, notes
         self._streams: dict[str, _StreamLoad] = {}
         self._active: dict[str, int] = {}
+        self.staged_elsewhere: dict[str, int] = {}
+        """The rows that workers have staged for this load, by table."""
 
     @property
     def tables(self) -> dict[str, int]:
         """The rows written so far, by their table in the target."""
-        return {stream.rules.stream: stream.rows_written for stream in self._streams.values()}
+        own = {stream.rules.stream: stream.rows_written for stream in self._streams.values()}
+        return own | self.staged_elsewhere
 
     @property
     def may_commit_midway(self) -> bool:
@@ -105,6 +108,11 @@ class Load:
         version = self._active.get(event.stream) if event.version is None else event.version
         self._streams[event.stream].stage(event, version)
 
+    def recount(self, written: int = 0) -> None:
+        """Number rows from the start again, in a copy that goes on with another partition."""
+        for stream in self._streams.values():
+            stream.rows_seen, stream.rows_written = 0, written
+
     def finish(self) -> None:
         for name, stream in self._streams.items():
             stream.finish(self._active.get(name))
@@ -114,7 +122,7 @@ class _StreamLoad:
     def __init__(self, provider: Provider, sink: Sink, rules: Rules, notes: Notes) -> None:
         self.rules, self.rows_written = rules, 0
         self._provider, self._sink, self._notes = provider, sink, notes
-        self._rows_seen = 0
+        self.rows_seen = 0
         self._has_unversioned_rows = False
         self._columns_seen: dict[str, None] = {}
         # What a replace throws away is not looked at: it may be large, remote or damaged.
@@ -133,11 +141,11 @@ class _StreamLoad:
             raise SettingsError(f"{rules.stream!r} already {state}. Give if_exists= {modes}.")
 
     def stage(self, batch: Batch, version: int | None) -> None:
-        rules, table, first_row = self.rules, batch.data, self._rows_seen
+        rules, table, first_row = self.rules, batch.data, self.rows_seen
         if not table.num_columns:
             return
         require_distinct(table.column_names)
-        self._rows_seen += len(table)
+        self.rows_seen += len(table)
         self._columns_seen |= dict.fromkeys(table.column_names)
         for name in rules.types.keys() & set(table.column_names):
             typed = cast_exact(table[name], rules.types[name], name, rules.leeway, first_row)
