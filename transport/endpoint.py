@@ -165,10 +165,9 @@ def _validated[Call: Options](
     """A setting that both the provider and the call know goes to both."""
     remember_all({n: v for n, v in settings.items() if n != "params" or "sql" not in settings})
     own, shared = provider.options.model_fields, call_model.model_fields
-    fields = setting_names(provider.options)
     options = validate(
         provider.options,
-        {fields.get(n, n): value for n, value in settings.items() if n in own or n not in shared},
+        {name: value for name, value in settings.items() if name in own or name not in shared},
         f"The {provider.name} provider",
         (*shared, *_GENERAL_SETTINGS),
     )

@@ -49,24 +49,33 @@ def setting_names(model: type[BaseModel]) -> dict[str, str]:
         alias = field.validation_alias
         aliases = alias.choices if isinstance(alias, AliasChoices) else [alias]
         names |= {spelling: name for spelling in (name, *aliases) if isinstance(spelling, str)}
-    return names
+    return {"user": "username"} | names if "username" in names else names
 
 
 def validate[Model: BaseModel](
     model: type[Model], settings: Mapping[str, Any], owner: str, also_known: tuple[str, ...] = ()
 ) -> Model:
-    """Check settings against a model. `also_known` are further names to suggest for a typo."""
+    """Check settings against a model. `also_known` are further names to suggest for a typo.
+
+    Of two spellings of one setting, the later counts.
+    """
+    known = setting_names(model)
+    latest = {known.get(name, name): name for name in settings}
+    spelled = {field if name == "user" else name: settings[name] for field, name in latest.items()}
     try:
-        return model.model_validate(settings)
+        return model.model_validate(spelled)
     except ValidationError as error:
         problems = error.errors(include_input=False)
-    known = [*setting_names(model), *also_known]
     unknown = [problem for problem in problems if problem["type"] == "extra_forbidden"]
     problem = (unknown or problems)[0]
     name = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
     reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
     if unknown:
-        hint = suggestion(name, known) if len(problem["loc"]) == 1 else "Check its spelling."
+        hint = (
+            suggestion(name, [*known, *also_known])
+            if len(problem["loc"]) == 1
+            else "Check its spelling."
+        )
         raise SettingsError(f"{owner} has no setting {name!r}. {hint}")
     if problem["type"] == "missing":
         raise SettingsError(f"{owner} needs the setting {name!r}.")
