@@ -48,6 +48,10 @@ class Progress:
                 yield event
                 self._busy = True
 
+    def advance(self, rows: int) -> None:
+        """Count rows that were handled in another process."""
+        self._handled = self.rows = self.rows + rows
+
     def __enter__(self) -> Self:
         self._entered.append(self)
         self._block = self._live()
