@@ -95,18 +95,27 @@ class PostgresqlSession(Session):
         self.reusable = True
         self._arguments = arguments or {}
         self._arrow: ArrowConnection | None = None
+        self.snapshot: str | None = None
+        """An exported snapshot, which this session's transactions are to read from."""
         self._paused = False
         self._psycopg = hasattr(link.raw, "pgconn")
 
     def begin(self) -> None:
         self._paused = False
-        sql = _BEGIN_READING
+        sql = self._begin_reading()
         if self.access is Access.WRITE:
             sql = (
                 "begin isolation level read committed; set local extra_float_digits = 3; "
                 f"set local lock_timeout = '{self.options.lock_timeout}s'"
             )
         self.run(sql + self._search_path())
+
+    def _begin_reading(self) -> str:
+        imported = (
+            "; set transaction isolation level repeatable read; "
+            f"set transaction snapshot '{self.snapshot}';"
+        )
+        return _BEGIN_READING.replace(";", imported, 1) if self.snapshot else _BEGIN_READING
 
     def _search_path(self) -> str:
         schema = self.options.schema
@@ -285,7 +294,7 @@ class PostgresqlSession(Session):
     def _reading_connection(self) -> ArrowConnection:
         from transport.providers.sql.postgresql_arrow import ERRORS, ArrowConnection
 
-        begin = _BEGIN_READING + self._search_path()
+        begin = self._begin_reading() + self._search_path()
         if self._arrow is not None and not self._arrow.in_transaction:
             try:
                 self._arrow.run(begin)

@@ -4,12 +4,13 @@ Where CREATE and ALTER commit by themselves, nothing is sent until the commit. T
 defined first, and the rows follow in one transaction.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import pyarrow as pa
 
-from transport.contract import Batch, Plan, Sink, State, StateDocument
+from transport.contract import Batch, Mode, Plan, Sink, Stager, State, StateDocument
 from transport.errors import SettingsError, StoreError
 from transport.providers.sql import bookmarks
 from transport.providers.sql.connector import Connector, interruptible
@@ -37,6 +38,8 @@ class SqlSink(Sink):
     def __init__(self, options: SqlOptions) -> None:
         self._connector, self._schema = Connector(options), options.schema
         self._session: Session | None = None
+        self._partitions = ExitStack()
+        """Removes what workers have staged."""
         self._reset()
 
     def _reset(self) -> None:
@@ -129,6 +132,32 @@ class SqlSink(Sink):
 
         self._stage(batch.stream, step, batch.data)
         target.filled = True
+
+    def stager(self, stream: str, mode: Mode) -> Stager | None:
+        from transport.providers.sql import partitions
+
+        with self._open() as session:
+            if not partitions.are_possible(session):
+                return None
+            table = self._target(session, stream).table
+            return self._partitions.enter_context(partitions.staging(session.options, table))
+
+    def adopt(self, stream: str, staged: Sequence[Any]) -> None:
+        from transport.providers.sql import partitions
+
+        with self._open() as session:
+            target = self._target(session, stream)
+            plan, target.seen = target.plan, None
+            assert plan is not None
+            if not (session.transactional_ddl or self._dirty):
+                # InnoDB refuses to read a table that is newer than the transaction's snapshot.
+                session.run("commit and chain")
+
+            def step(loader: Loader, _: pa.Table) -> None:
+                partitions.adopt(session, loader, plan, staged)
+
+            interruptible(session, lambda: self._stage(stream, step, _NO_ROWS))
+            target.filled = True if staged else target.filled
 
     def delete(self, stream: str, keys: pa.Table) -> None:
         def step(loader: Loader, data: pa.Table) -> None:
@@ -327,6 +356,10 @@ class SqlSink(Sink):
         return document
 
     def close(self) -> None:
+        with self._partitions:
+            self._close_session()
+
+    def _close_session(self) -> None:
         session, undo, self._session = self._session, self._undo, None
         self._files.close()
         self._reset()

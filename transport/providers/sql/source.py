@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from transport.catalog import Catalog, Stream
-from transport.contract import Batch, Event, Notes, Scan, Source, StateDocument
+from transport.contract import Batch, Event, Notes, Scan, Source, Split, StateDocument
 from transport.errors import NotFoundError, StoreError, suggestion
 from transport.providers.sql.connector import Connector, interruptible
 from transport.providers.sql.decoding import UnreadableError, decoded, distinct_names
@@ -23,7 +23,7 @@ from transport.values.spool import Spool
 
 class SqlSource(Source):
     def __init__(self, options: SqlOptions) -> None:
-        self._connector = Connector(options)
+        self._connector, self._options = Connector(options), options
         self._reading: dict[Session, bool] = {}
         """The sessions in use, and whether each was cancelled."""
 
@@ -79,6 +79,12 @@ class SqlSource(Source):
                 "24:00:00 or a zero date."
             )
         return batches
+
+    def split(self, scan: Scan, count: int | None, column: str | None, notes: Notes) -> Split:
+        from transport.providers.sql import ranges
+
+        found = self._ask(lambda session: ranges.of_scan(session, scan, count, column, notes))
+        return ranges.split(self._options, scan, found)
 
     def cancel(self) -> None:
         for session in list(self._reading):
@@ -145,6 +151,8 @@ def _stream(session: Session, name: str) -> Stream:
 
 def scanned(session: Session, scan: Scan, as_text: Collection[str] = ()) -> Generator[Batch]:
     """One scan's batches, from a session that has begun."""
+    if scan.piece is not None:
+        scan.piece.enter(session)
     if scan.query is None:
         relation: Relation | None = find(session, scan.stream)
     else:
@@ -158,6 +166,8 @@ def scanned(session: Session, scan: Scan, as_text: Collection[str] = ()) -> Gene
         limit = None if scan.filters or scan.since is not None else scan.limit
     else:
         chosen = selection(session, relation, scan)
+        if scan.piece is not None:
+            scan.piece.narrow(session, chosen)
         names, limit = [column.name for column in chosen.fields], None
         decoders = [session.decoder(c, as_text=c.name in as_text) for c in chosen.fields]
         where = f" where {' and '.join(chosen.conditions)}" if chosen.conditions else ""
@@ -170,6 +180,8 @@ def scanned(session: Session, scan: Scan, as_text: Collection[str] = ()) -> Gene
     with closing(rows.batches) as batches:
         for table in decoded(_until(batches, limit), names, decoders, whole=scan.whole):
             yield Batch(scan.stream, table, relation.key if relation else ())
+    if scan.piece is not None:
+        scan.piece.leave(session)
 
 
 def _until(batches: Iterable[list[Column]], limit: int | None) -> Iterator[list[Column]]:
