@@ -23,6 +23,7 @@ from transport.values.kinds import type_name
 from transport.values.settling import settled
 
 if TYPE_CHECKING:
+    import dask.dataframe as dd
     import pandas as pd
 
 
@@ -68,6 +69,20 @@ class Reader:
             raise SettingsError("chunks() needs rows= of 1 or more. Name a table with table=.")
         with self._boundary():
             return self._chunks(self.start(**settings), rows)
+
+    def dask(
+        self,
+        table: str | None = None,
+        *,
+        npartitions: int | None = None,
+        split_by: str | None = None,
+        **settings: Any,
+    ) -> dd.DataFrame:
+        """One table as a lazy Dask DataFrame. `split_by` is the column that splits a SQL table."""
+        with self._boundary():
+            from transport.scale_out.reading import lazy_frame
+
+            return lazy_frame(self.start(table=table, **settings), npartitions, split_by)
 
     def batches(self, **settings: Any) -> Generator[pa.Table]:
         """One table in Arrow pieces of the source's choosing, in bounded memory."""

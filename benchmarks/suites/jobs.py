@@ -60,7 +60,7 @@ def _cases(name, source, copies, orders):
         "current",
         Contender(OURS, "assert job.run().rows_written == 0", SETUP + RERUN),
     )
-    plain = Contender("no plugin", COPY % "[]", SETUP, target=1 / 1.2)
+    plain = Contender("no plugin", COPY % "[]", SETUP, target=0.84)
     for title, plugin in (("chunks", "unchanged"), ("the whole table", "unchanged_whole")):
         ours = Contender(OURS, COPY % f"[{plugin}]", SETUP)
         yield case(f"Job with a pass-through plugin on {title}", "copied", ours, plain)

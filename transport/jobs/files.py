@@ -30,12 +30,12 @@ class Definition:
     """The arguments of `get.etl`, or the error that reading them gave."""
     node: yaml.Node | None = field(default=None, repr=False)
 
-    def job(self) -> Job:
+    def job(self, scheduler: str | None = None) -> Job:
         if isinstance(self.settings, TransportError):
             raise self.settings
         try:
             with Boundary("make a job"):
-                return Job(**self._arguments())
+                return Job(**self._arguments() | ({"scheduler": scheduler} if scheduler else {}))
         except TransportError as error:
             line = f", line {_line_of(self.node, str(error))}" if self.node else ""
             raise type(error)(f"{self.origin}{line}: {error}") from error.__cause__

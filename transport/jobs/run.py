@@ -112,7 +112,12 @@ class Run:
 
     def copy(self, progress: Progress, stop: threading.Event, kept: list[Event] | None) -> Report:
         """`kept` is given the rows that the first target lacked."""
-        for lanes in self.reads:
+        on_cluster = False
+        if self._job.scheduler:
+            from transport.jobs.cluster import staged_on_cluster
+
+            on_cluster = staged_on_cluster(self, progress, stop, keeps_rows=kept is not None)
+        for lanes in () if on_cluster else self.reads:
             with ExitStack() as cleanup:
                 ahead = prefetched(self.read(lanes), self.reading.source.cancel)
                 read = _until(stop, progress.counting(cleanup.enter_context(closing(ahead))))

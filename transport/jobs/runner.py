@@ -67,10 +67,11 @@ def run_path(
     dry_run: bool = False,
     parallel: int = 1,
     secret_file: str | Path | None = None,
+    scheduler: str | None = None,
 ) -> Results:
     """Run a job file, a folder of them, or a PipelineWise project."""
     with Boundary(f"run {path}"):
-        return _run(selected(files.in_path(path, secret_file), only), dry_run, parallel)
+        return _run(selected(files.in_path(path, secret_file), only), dry_run, parallel, scheduler)
 
 
 def run_text(
@@ -80,10 +81,11 @@ def run_text(
     only: Sequence[str] = (),
     dry_run: bool = False,
     parallel: int = 1,
+    scheduler: str | None = None,
 ) -> Results:
     """Run the jobs in YAML text. `origin` stands for the file in messages."""
     with Boundary(f"run {origin}"):
-        return _run(selected(files.in_text(text, origin), only), dry_run, parallel)
+        return _run(selected(files.in_text(text, origin), only), dry_run, parallel, scheduler)
 
 
 def selected(definitions: list[files.Definition], only: Sequence[str]) -> list[files.Definition]:
@@ -100,13 +102,15 @@ def selected(definitions: list[files.Definition], only: Sequence[str]) -> list[f
     return [d for d in definitions if not only or any(matches(d, name) for name in only)]
 
 
-def _run(definitions: list[files.Definition], dry_run: bool, parallel: int) -> Results:
+def _run(
+    definitions: list[files.Definition], dry_run: bool, parallel: int, scheduler: str | None
+) -> Results:
     started: list[Job] = []
     interrupted = threading.Event()
 
     def outcome(definition: files.Definition) -> Outcome:
         try:
-            started.append(job := definition.job())
+            started.append(job := definition.job(scheduler))
             if interrupted.is_set():
                 return TransportError("The run was interrupted.")
             return job.preview() if dry_run else job.run()

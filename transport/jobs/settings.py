@@ -26,6 +26,12 @@ class JobSettings(Options):
     """Remove the rows that a tap marks as deleted. Otherwise they stay, with their mark."""
     state_key: Secret | None = None
     """A secret that seals bookmarks when plugins run, so that another machine can open them."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, whose workers then read, run the plugins and stage."""
+    npartitions: Annotated[int, Field(ge=1)] | None = None
+    """With a scheduler, about how many pieces each table is read in."""
+    split_by: str | None = None
+    """With a scheduler, the column whose ranges split a SQL table. By default, its key."""
 
     def cursor_of(self, stream: str) -> str | None:
         return self.cursor.get(stream) if isinstance(self.cursor, Mapping) else self.cursor

@@ -75,6 +75,7 @@ def copy(
     metavar="N",
     help="Run up to this many jobs side by side.",
 )
+@click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
 @_secret_option
 @click.pass_obj
 def run(given: Any, /, path: str, secret: str | None, **flags: Any) -> Results:
