@@ -77,17 +77,18 @@ def in_path(path: str | Path, secret_file: str | Path | None = None) -> list[Def
 
 
 def in_text(text: str, origin: str) -> list[Definition]:
-    return _definitions(documents.parse(text, origin), text, origin, required=True)
+    return _definitions(text, origin, required=True)
 
 
 def _in_file(path: Path, *, required: bool) -> list[Definition]:
-    content = documents.load(path)
-    return _definitions(content, documents.read_text(path), str(path), required=required)
+    return _definitions(documents.read_text(path), str(path), required=required)
 
 
-def _definitions(content: Any, text: str, origin: str, *, required: bool) -> list[Definition]:
+def _definitions(text: str, origin: str, *, required: bool) -> list[Definition]:
     """Unless `required`, a file that is not about jobs, such as an auth file, has none."""
     root = _composed(text)
+    _refuse_repeats(root, origin)
+    content = documents.parse(text, origin)
     jobs, node = content, root
     if isinstance(content, Mapping) and "source" in content:
         jobs, node = [content], root and yaml.SequenceNode("", [root])
@@ -105,7 +106,6 @@ def _definitions(content: Any, text: str, origin: str, *, required: bool) -> lis
         jobs, node = content.get("jobs"), _child(root, "jobs")
     elif not required and not _lists_jobs(content):
         return []
-    _refuse_repeats(root, origin)
     if not jobs or not isinstance(jobs, Mapping | list):
         raise SettingsError(f"{origin} holds no jobs. {_SHAPE}")
     if isinstance(jobs, Mapping):
@@ -180,7 +180,7 @@ def _walk(node: yaml.Node, seen: set[int]) -> Iterator[yaml.Node]:
 
 
 def _refuse_repeats(root: yaml.Node | None, origin: str) -> None:
-    """The later of two would win in silence, and the earlier may be a job or a mask."""
+    """`documents.parse` refuses a repeated name too, but cannot give its line."""
     for node in _walk(root, set()) if root else ():
         names: set[str] = set()
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
