@@ -29,7 +29,7 @@ def tables_of(data: Any, as_text: Collection[str]) -> Iterator[pa.Table]:
     yield from tables
 
 
-def _tables(data: Any, as_text: Collection[str]) -> Iterator[pa.Table]:
+def _tables(data: Any, as_text: Collection[str], outer: type | None = None) -> Iterator[pa.Table]:
     if isinstance(data, pd.Series):
         data = data.to_frame()
     if isinstance(data, pd.DataFrame):
@@ -37,12 +37,12 @@ def _tables(data: Any, as_text: Collection[str]) -> Iterator[pa.Table]:
     elif isinstance(data, pa.Table):
         yield data
     elif isinstance(data, Mapping):
-        is_columns = (
-            data
-            and all(map(_is_column, data.values()))
-            and len({len(v) for v in data.values()}) == 1
-        )
-        if is_columns:
+        if data and all(map(_is_column, data.values())):
+            if len({len(values) for values in data.values()}) > 1:
+                raise SettingsError(
+                    "The dict's lists differ in length, so they are not columns. Even them out, "
+                    "or give [{…}] for one row that holds lists."
+                )
             yield to_table(pd.DataFrame({name: _series(v) for name, v in data.items()}), as_text)
         else:
             yield from _tables([data] if data else [], as_text)
@@ -60,10 +60,12 @@ def _tables(data: Any, as_text: Collection[str]) -> Iterator[pa.Table]:
                     yield to_table(pd.DataFrame(list(records), dtype=object), as_text)
             else:
                 for item in items:
-                    yield from _tables(item, as_text)
+                    yield from _tables(item, as_text, outer or type(data))
     else:
+        given = type(data).__name__
+        given = f"{outer.__name__} of {given} values" if outer else given
         raise SettingsError(
-            f"write() cannot take a {type(data).__name__}. Give a DataFrame, a dict, a list of "
+            f"write() cannot take a {given}. Give a DataFrame, a dict, a list of "
             "dicts, Arrow data or an iterable of frames."
         )
 

@@ -141,12 +141,35 @@ def _on_frame(started: Started, frame: pd.DataFrame) -> pd.DataFrame:
     import pandas as pd
 
     for step, plugin in started:
+        before = _categories_in_use(frame)
         frame = run_user_code(f"Plugin {step.name!r} failed", partial(plugin, frame))
         if not isinstance(frame, pd.DataFrame):
             got = "None" if frame is None else f"a {type(frame).__name__}"
             raise PluginError(f"Plugin {step.name!r} returned {got}. Return a DataFrame.")
         if frame.index.names == [None] and frame.index.dtype.kind == "i":
             frame = frame.reset_index(drop=True)
+        frame = _without_removed_categories(frame, before)
+    return frame
+
+
+def _categories_in_use(frame: pd.DataFrame) -> set[Any]:
+    return {
+        value
+        for position, dtype in enumerate(frame.dtypes)
+        if dtype.name == "category"
+        for value in frame.iloc[:, position].unique().dropna()
+    }
+
+
+def _without_removed_categories(frame: pd.DataFrame, before: set[Any]) -> pd.DataFrame:
+    """A value that a plugin has removed would live on among its column's categories."""
+    frame = frame.copy(deep=False) if before else frame
+    for position, dtype in enumerate(frame.dtypes) if before else ():
+        if dtype.name == "category":
+            column = frame.iloc[:, position]
+            unused = column.cat.categories.difference(column.unique().dropna(), sort=False)
+            if removed := [value for value in unused if value in before]:
+                frame.isetitem(position, column.cat.remove_categories(removed).array)
     return frame
 
 

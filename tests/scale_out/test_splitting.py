@@ -1,0 +1,159 @@
+"""`reader.dask()`, on Dask's local scheduler."""
+
+import datetime as dt
+import gc
+from decimal import Decimal
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import transport
+from tests.support.databases import postgresql_connection
+from transport.errors import PluginError, SettingsError, StoreError
+
+ROWS = 60
+
+
+def visits():
+    return pa.table(
+        {
+            "id": [n**3 for n in range(ROWS)],
+            "ward": [None if n % 7 == 0 else n % 5 for n in range(ROWS)],
+            "name": [None if n < 20 else "aBçD"[n % 4] + str(n) for n in range(ROWS)],
+            "day": [dt.date(2024, 1, 1) + dt.timedelta(n) for n in range(ROWS)],
+            "fee": [Decimal(10**18 + n) / 100 for n in range(ROWS)],
+            "scan": [None if n < 40 else bytes([255, n]) for n in range(ROWS)],
+        }
+    )
+
+
+def same_as_chunks(reader, by, **splitting):
+    frame = reader.dask(**splitting)
+    partitions = [partition.compute() for partition in frame.to_delayed()]
+    assert all(partition.dtypes.equals(frame.dtypes) for partition in partitions)
+    expected, got = (
+        pd.concat(parts).sort_values(by, ignore_index=True)
+        for parts in (reader.chunks(), partitions)
+    )
+    pd.testing.assert_frame_equal(got, expected)
+    return [len(partition) for partition in partitions]
+
+
+@pytest.fixture(params=["postgresql", "mariadb", "sqlite", "duckdb"])
+def database(request, tmp_path):
+    if request.param in {"sqlite", "duckdb"}:
+        return {"provider": request.param, "database": str(tmp_path / "ehr.db")}
+    return request.getfixturevalue(request.param)
+
+
+def test_every_row_of_a_table_is_in_one_range(database):
+    transport.get.writer(**database).write(visits(), "visits", key="id")
+    reader = transport.get.reader(**database, table="visits")
+    assert same_as_chunks(reader, "id") == [15] * 4
+    for column in ("ward", "name", "day", "fee"):
+        assert len(same_as_chunks(reader, "id", split_by=column, npartitions=3)) == 3
+    narrow = transport.get.reader(
+        **database, table="visits", columns=["day"], filters=[("ward", ">", 2)]
+    )
+    assert len(same_as_chunks(narrow, "day")) == 4
+    assert len(reader.dask(limit=7).compute()) == 7
+    assert len(reader.dask(filters=[("id", "<", 0)]).compute()) == 0
+
+
+def test_a_table_with_no_key_keeps_its_nulls(database):
+    transport.get.writer(**database).write(visits().drop_columns("id"), "visits")
+    assert len(same_as_chunks(transport.get.reader(**database, table="visits"), "day")) > 1
+
+
+def test_postgresql_partitions_share_a_snapshot_until_the_frame_is_gone(postgresql):
+    writer = transport.get.writer(**postgresql)
+    writer.write({"id": list(range(100))}, "t", key="id")
+    frame = transport.get.reader(**postgresql).dask("t")
+    writer.execute("update t set id = -id - 1 where id > 50")
+    assert sorted(frame.compute().id) == list(range(100))
+    assert frame.id.sum().compute() == 4950
+    del frame
+    gc.collect()
+    with postgresql_connection(postgresql["port"]) as admin:
+        holding = "select 1 from pg_stat_activity where datname = %s and backend_xmin is not null"
+        for _ in range(100):
+            if not (held := admin.execute(holding, [postgresql["database"]]).fetchall()):
+                break
+            admin.execute("select pg_sleep(0.1)")
+    assert not held
+
+
+def test_a_truncated_table_does_not_read_as_empty(postgresql):
+    writer = transport.get.writer(**postgresql)
+    writer.write({"id": [1, 2, 3]}, "t")
+    frame = transport.get.reader(**postgresql).dask("t")
+    writer.execute("truncate t")
+    with pytest.raises(StoreError, match="truncated or rebuilt"):
+        frame.compute()
+
+
+def test_a_query_is_split_only_on_request(postgresql):
+    reader = transport.get.reader(
+        **postgresql, sql="select n from generate_series(1, :last) n", params={"last": 100_000}
+    )
+    with pytest.raises(SettingsError, match="split_by="):
+        reader.dask()
+    assert same_as_chunks(reader, "n", split_by="n") == [25_000] * 4
+
+
+def test_what_cannot_be_split_says_so(tmp_path):
+    with pytest.raises(SettingsError, match="http provider cannot be split"):
+        transport.get.reader("http://127.0.0.1:9/never-asked").dask()
+    transport.get.writer(tmp_path / "a.sqlite").write({"flag": [True]}, "t")
+    with pytest.raises(SettingsError, match="cannot be split"):
+        transport.get.reader(tmp_path / "a.sqlite").dask()
+
+
+def test_parquet_is_split_by_row_group(tmp_path):
+    pq.write_table(visits(), path := tmp_path / "v.parquet", row_group_size=25)
+    assert same_as_chunks(transport.get.reader(path), "id") == [25, 25, 10]
+    assert same_as_chunks(transport.get.reader(path), "id", npartitions=2) == [25, 35]
+    reader = transport.get.reader(path, columns=["day"], filters=[("id", ">=", 30**3)])
+    assert same_as_chunks(reader, "day") == [0, 20, 10]
+    frame = reader.dask()
+    pq.write_table(visits(), path, row_group_size=10)
+    with pytest.raises(StoreError, match="has changed"):
+        frame.compute()
+
+
+def test_files_take_the_types_of_the_whole_table(tmp_path):
+    for folder, text in {
+        "site=1": "id,code,dose\n1,1.50,2\n2,7,\n",
+        "site=x": "id,code,dose,more\n3,A1,2.5,\n4,007,1,2024-01-02\n",
+    }.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "part-0.csv").write_text(text)
+    reader = transport.get.reader(tmp_path)
+    assert same_as_chunks(reader, "id") == [2, 2]
+    assert reader.dask().compute().code.tolist() == ["1.50", "7", "A1", "007"]
+    assert same_as_chunks(transport.get.reader(tmp_path, filters=[("code", "==", "7")]), "id")
+
+
+def test_objects_stay_objects(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"id": 1, "tags": {"a": [1]}}\n')
+    (tmp_path / "b.jsonl").write_text('{"id": 2, "tags": null}\n')
+    assert transport.get.reader(tmp_path / "*.jsonl").dask().compute().tags.iloc[0] == {"a": [1]}
+
+
+def test_plugins_on_partitions(tmp_path):
+    pq.write_table(visits(), path := tmp_path / "v.parquet", row_group_size=25)
+    reader = transport.get.reader(path)
+    assert reader.dask(plugins=["autoincrement"]).compute()["_id"].nunique() == ROWS
+    with pytest.raises(PluginError, match="'dedupe' needs the whole table"):
+        reader.dask(plugins=["dedupe"])
+
+    @transport.Plugin(per_chunk=True)
+    def late(frame, value):
+        return frame.assign(n=[1 if n < 30**3 else value for n in frame.id])
+
+    counts = reader.dask(plugins=[{"use": late, "value": None}]).compute().n
+    assert (counts.dtype, counts.sum(), counts.isna().sum()) == ("Int64", 30, 30)
+    with pytest.raises(PluginError, match="whose values would change"):
+        reader.dask(plugins=[{"use": late, "value": 0.5}]).compute()
