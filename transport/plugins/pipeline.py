@@ -86,7 +86,7 @@ class Pipeline:
     def started(self, stream: str) -> Started:
         """The steps that run on a stream, each with its callable."""
         if stream not in self._started:
-            steps = [s for s in self.steps if s.only_tables is None or stream in s.only_tables]
+            steps = [s for s in self.steps if s.runs_on(stream)]
             self._started[stream] = [(step, step.start()) for step in steps]
             for step, plugin in self._started[stream]:
                 if self._partition is not None and hasattr(plugin, "on_partition"):
