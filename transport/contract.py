@@ -158,7 +158,7 @@ class Source(ABC):
     def split(
         self, scan: Scan, count: int | None, column: str | None, notes: Notes
     ) -> Split | None:
-        """About `count` pieces, by ranges of `column` if one is given. None if it cannot be done."""
+        """About `count` pieces, by ranges of `column` if given. None if it cannot be done."""
         return None
 
     def cancel(self) -> None:
@@ -243,6 +243,9 @@ class Sink(ABC):
         """Where `write()` puts rows that name no table, if the sink also holds named streams."""
         return None
 
+    def expect_partitions(self) -> None:
+        """The next write comes in partitions, so a path that is yet to be made may be a folder."""
+
     @abstractmethod
     def describe(self, stream: str) -> pa.Schema | None:
         """The stored columns, or None if the stream does not exist."""
@@ -267,7 +270,7 @@ class Sink(ABC):
         return None
 
     def adopt(self, stream: str, staged: Sequence[Any]) -> None:
-        """After `prepare`, stage what stagers have finished, as if it were written in this order."""
+        """After `prepare`, stage what stagers have finished, as if written in this order."""
         raise NotImplementedError
 
     def delete(self, stream: str, keys: pa.Table) -> None:

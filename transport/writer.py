@@ -63,6 +63,8 @@ class Writer:
         )
         with progress, self._lock, self._boundary(), self._committing():
             notes = Notes()
+            if is_dask(data):
+                self.sink.expect_partitions()
             rules = self._rules({"table": table, **settings})
             pipeline = self.plugins.pipeline(plugins)
             as_text = [name for name, given in rules.types.items() if kind(given) == "text"]

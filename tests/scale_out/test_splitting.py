@@ -157,3 +157,13 @@ def test_plugins_on_partitions(tmp_path):
     assert (counts.dtype, counts.sum(), counts.isna().sum()) == ("Int64", 30, 30)
     with pytest.raises(PluginError, match="whose values would change"):
         reader.dask(plugins=[{"use": late, "value": 0.5}]).compute()
+
+
+def test_a_frame_is_written_with_no_cluster(tmp_path):
+    pq.write_table(visits(), path := tmp_path / "v.parquet", row_group_size=25)
+    frame = transport.get.reader(path).dask()
+    for name in ("parts", "one.parquet"):
+        transport.get.writer(tmp_path / name).write(frame)
+        back = transport.get.reader(tmp_path / name).read()
+        pd.testing.assert_frame_equal(back, transport.get.reader(path).read())
+    assert len(list((tmp_path / "parts").iterdir())) == 3

@@ -56,7 +56,7 @@ def _stored(document: Document, options: FormatOptions, scan: Scan) -> Iterator[
         sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
         starts = list(itertools.accumulate(sizes, initial=0))
         groups = _matching_groups(file, parquet, () if retypes(options) else scan.filters)
-        for group in groups:
+        for group in (g for g in groups if scan.piece is None or g in scan.piece):
             first_row = starts[group]
             for stored in _pieces(parquet, group, projection.columns, scan):
                 # A name with a dot also selects the field of a struct that is spelled the same.

@@ -10,9 +10,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import dask
 import distributed
-from dask.base import get_scheduler
+from dask.base import compute, get_scheduler
 
 from transport.errors import StoreError
 
@@ -43,7 +42,7 @@ class Cluster:
     @contextmanager
     def halting(self) -> Iterator[Halt]:
         """A signal that is also given if the block fails."""
-        halt = Halt(self.client and f"transport-halt-{uuid.uuid4().hex}")
+        halt = Halt(f"transport-halt-{uuid.uuid4().hex}" if self.client else None)
         try:
             yield halt
         except BaseException:
@@ -57,7 +56,7 @@ class Cluster:
         if self.client is None:
             size = os.process_cpu_count() if large else len(tasks)
             for group in itertools.batched(tasks, size or 1, strict=False):
-                yield from dask.compute(*group)
+                yield from compute(*group)
             return
         futures = self.client.compute(list(tasks))[::-1]
         try:
@@ -106,7 +105,10 @@ def connected(address: str, stop: threading.Event) -> Iterator[Cluster]:
 
 def when_idle(action: Callable[[], None]) -> None:
     """Act once no task is pending: `persist()` leaves tasks running after its frame is gone."""
-    client = current().client
+    try:
+        client = distributed.default_client()
+    except ValueError:
+        client = None
 
     def busy() -> bool:
         futures = list(client.futures.values()) if client else []

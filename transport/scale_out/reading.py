@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import dask
 import pandas as pd
+from dask.delayed import delayed
 
 from transport.call_settings import ReadSettings
 from transport.contract import Batch, Notes, Scan, Split
@@ -89,7 +90,7 @@ def lazy_frame(reading: Reading, count: int | None, column: str | None) -> dd.Da
     pieces = [Parcel(piece) for piece in found.pieces]
     if steps:
         # Only a plugin's result tells its dtypes, and its rows are to stay on the workers.
-        meta = dask.delayed(_meta)(work, pieces[0], _SAMPLE_ROWS).compute()
+        meta = delayed(_meta)(work, pieces[0], _SAMPLE_ROWS).compute()
     else:
         meta = _meta(work, pieces[0], 0)
     # Dask would turn every object, such as a dict or bytes, into its text.
@@ -143,9 +144,9 @@ def _meta(work: _Work, piece: Parcel[Any], rows: int) -> pd.DataFrame:
     meta = _frame(work, 0, piece, rows).iloc[:0].copy()
     for position, dtype in enumerate(meta.dtypes):
         if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
-            meta.isetitem(position, meta.iloc[:, position].astype(dtype.categories.dtype))
+            meta.isetitem(position, meta.iloc[:, position].astype(dtype.categories.dtype).array)
         if meta.dtypes.iloc[position].kind in "iub":
-            meta.isetitem(position, meta.iloc[:, position].convert_dtypes())
+            meta.isetitem(position, meta.iloc[:, position].convert_dtypes().array)
     return meta
 
 
@@ -169,7 +170,7 @@ def _like(meta: pd.DataFrame, frame: pd.DataFrame, index: int) -> pd.DataFrame:
                 f"{index}, whose values would change. Give it one type, with astype() in the "
                 "plugin or with types=."
             )
-        frame.isetitem(position, converted)
+        frame.isetitem(position, converted)  # type: ignore[arg-type]
     return frame
 
 

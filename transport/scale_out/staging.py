@@ -39,7 +39,7 @@ class Rehearsal(Sink):
         discarded = rules.mode == "replace" and not sink.replace_keeps_table
         self._stored = None if discarded else sink.describe(rules.stream)
         self._filled = rules.refuse == "rows" and sink.has_rows(rules.stream)
-        self.stager = stager
+        self.place = stager
         self.plans: list[Plan] = []
         self.written_under: Plan | None = None
 
@@ -59,7 +59,7 @@ class Rehearsal(Sink):
         return self._filled
 
     def storable(self, column: pa.Field) -> pa.Field:
-        return self.stager.storable(column)
+        return self.place.storable(column)
 
     def prepare(self, plan: Plan) -> None:
         self.plans.append(plan)
@@ -67,13 +67,13 @@ class Rehearsal(Sink):
     def write(self, batch: Batch) -> None:
         self.written_under = self.written_under or self.plans[-1]
         if self.is_consistent:
-            self.stager.write(self.plans[-1], batch.data)
+            self.place.write(self.plans[-1], batch.data)
 
     def commit(self, state: State | None) -> None:
         raise NotImplementedError("Only the client commits.")
 
     def close(self) -> None:
-        self.stager.close()
+        self.place.close()
 
 
 class Planning:
@@ -135,7 +135,7 @@ def _stage(
             if halt.is_set():
                 return
         if sink.written_under and sink.is_consistent:
-            outcome.staged = sink.stager.finish()
+            outcome.staged = sink.place.finish()
     outcome.complete(rows)
     outcome.rows_written, outcome.schema = sum(load.tables.values()), sink.schema
     if len(sink.plans) > plans_before:

@@ -12,8 +12,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-import dask
 import pyarrow as pa
+from dask.delayed import delayed
 
 from transport.call_settings import WriteSettings
 from transport.contract import Batch, Event, Notes, Sink, Stager
@@ -62,10 +62,10 @@ class Partitions:
     ) -> list[Any]:
         name = f"transport-{task.__name__.replace('_', '-')}-{uuid.uuid4().hex}"
         once = [
-            dask.delayed(each, name=f"{name}-{position}", traverse=False)
+            delayed(each, name=f"{name}-{position}", traverse=False)
             for position, each in enumerate([self.work, *shared])
         ]
-        call = dask.delayed(task)
+        call = delayed(task)
         return [call(*once, i, self.given[i], dask_key_name=(name, i)) for i in indices]
 
     def count(self, outcome: Outcome) -> None:

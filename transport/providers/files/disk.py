@@ -60,6 +60,7 @@ class Disk(Storage):
             os.fsync(file.fileno())
 
     def move(self, origin: str, path: str) -> None:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(origin).replace(path)
         # Some systems cannot open or sync a folder. The rename has happened either way.
         with suppress(OSError):

@@ -87,7 +87,11 @@ class FolderTarget(Target):
         with PartWriter(publication, pattern, schema, by, self._options, like) as writer:
             for table in staged.after(stored, self._options):
                 writer.write(table)
-            writer.finish()
+            writer.finish(even_empty=not staged.adopted)
+        for number, files in enumerate(staged.adopted, _next_number(parts) + 1):
+            for subfolder, hidden in files:
+                name = f"part-{number:05}-{secrets.token_hex(4)}{self._extension}"
+                publication.change.moves[posixpath.join(self.folder, subfolder, name)] = hidden
         if anew:
             publication.change.removals.extend(part.path for part in parts)
 
@@ -189,10 +193,10 @@ class PartWriter:
         with stack:
             encoder.close()
 
-    def finish(self) -> None:
+    def finish(self, *, even_empty: bool = True) -> None:
         """With no rows, one empty part keeps the columns."""
         self._flush()
-        if not self._files:
+        if even_empty and not self._files:
             self._encoder(partitions.folder_of(self._by, [None] * len(self._by)))
         for partition in list(self._open):
             self._finish_one(partition)

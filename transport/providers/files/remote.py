@@ -109,6 +109,8 @@ class Remote(Storage):
             self._files.cp_file(origin, path)
             self.remove(origin)
         else:
+            if (folder := posixpath.dirname(path)) != posixpath.dirname(origin):
+                self._files.makedirs(folder, exist_ok=True)
             self._files.mv(origin, path)
 
     def remove(self, path: str) -> None:

@@ -1,12 +1,14 @@
 """The sink. Rows wait until the commit, which encodes them under a lock and then publishes them."""
 
 import posixpath
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
+from typing import Any
 
 import pyarrow as pa
 
-from transport.contract import ANY_TYPE, Batch, Plan, Sink, State
+from transport.contract import ANY_TYPE, Batch, Mode, Plan, Sink, Stager, State
 from transport.errors import SettingsError
 from transport.formats import documents
 from transport.formats.base import Format, FormatOptions
@@ -111,6 +113,20 @@ class _Destination:
             self._streams[stream] = shared
         return self._streams[stream]
 
+    def prefer_folder(self) -> None:
+        self._is_folder |= self._may_be_folder and self.format.name == "parquet"
+
+    def parquet_folder(self, stream: str) -> str | None:
+        """The stream's folder of Parquet parts. A table that is new to a folder is given one."""
+        target = self.target(stream)
+        if self.format.name != "parquet":
+            return None
+        is_new = (self._is_folder or self._may_be_folder) and stream not in self._children
+        if is_new and target.is_one_file:
+            path = posixpath.join(self._path, listing.file_name_for(stream))
+            target = self._streams[stream] = self._folder(path, self._extension)
+        return target.folder if isinstance(target, FolderTarget) else None
+
     def _new_target(self, stream: str) -> Target:
         if not (self._is_folder or self._may_be_folder):
             return self._file(self._path, is_one_table=False)
@@ -159,6 +175,8 @@ class FileSink(Sink):
         self._has_no_header = options.header is False
         self._found: _Destination | None = None
         self._staged: dict[str, Staged] = {}
+        self._partitions = ExitStack()
+        """Removes what workers have staged."""
         self._bytes_in_memory = 0
 
     @property
@@ -202,6 +220,25 @@ class FileSink(Sink):
         self._staged[batch.stream].write(batch.data)
         self._bytes_in_memory += batch.data.nbytes
 
+    def expect_partitions(self) -> None:
+        self._destination.prefer_folder()
+
+    def stager(self, stream: str, mode: Mode) -> Stager | None:
+        from transport.providers.files import stager
+
+        # An upsert rewrites the stored rows, which one process must do.
+        if mode == "upsert" or not (folder := self._destination.parquet_folder(stream)):
+            return None
+        staging = stager.staging(self._storage, self._options, folder, mode)
+        return self._partitions.enter_context(staging)
+
+    def adopt(self, stream: str, staged: Sequence[Any]) -> None:
+        from transport.providers.files import stager
+
+        stager.require_visible(self._storage, staged)
+        self._staged[stream].adopted += staged
+        self._staged[stream].is_changed |= bool(staged)
+
     def commit(self, state: State | None) -> None:
         streams: dict[Target, dict[str, Staged]] = {}
         for name, staged in self._staged.items():
@@ -232,4 +269,5 @@ class FileSink(Sink):
         for staged in self._staged.values():
             staged.close()
         self._staged, self._found, self._bytes_in_memory = {}, None, 0
+        self._partitions.close()
         self._storage.close()

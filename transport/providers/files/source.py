@@ -10,7 +10,7 @@ from functools import cached_property
 import pyarrow as pa
 
 from transport.catalog import Catalog, Stream
-from transport.contract import Batch, Event, Notes, Scan, Source, StateDocument
+from transport.contract import Batch, Event, Notes, Scan, Source, Split, StateDocument
 from transport.errors import NotFoundError, SettingsError, suggestion
 from transport.formats import archive, documents
 from transport.formats.base import Document
@@ -148,12 +148,23 @@ class FileSource(Source):
     def read(
         self, scans: Sequence[Scan], state: StateDocument | None, notes: Notes
     ) -> Generator[Event]:
+        if scans and scans[0].piece is not None:
+            yield from scans[0].piece.batches(self._storage, self._options, scans[0], notes)
+            return
         contents = self.contents()
         for scan in scans:
             tables = self.tables if scan.query is None else self._answer
             with closing(tables(contents, scan, notes)) as found:
                 for table in found:
                     yield Batch(scan.stream, table)
+
+    def split(self, scan: Scan, count: int | None, column: str | None, notes: Notes) -> Split:
+        from transport.providers.files import pieces
+
+        pieces.require_splittable(scan, column)
+        parts, inner = self.contents().located(scan.stream, notes)
+        scan = replace(scan, stream=inner)
+        return pieces.split(self._storage, self._options, parts, scan, count, notes)
 
     def _answer(self, contents: Contents, scan: Scan, notes: Notes) -> Generator[pa.Table]:
         from transport.providers.files.querying import answer

@@ -7,6 +7,7 @@ from itertools import chain
 import pyarrow as pa
 
 from transport.contract import Plan
+from transport.errors import SettingsError
 from transport.formats.base import FormatOptions
 from transport.providers.files.backlog import Backlog
 from transport.values.settling import in_schema
@@ -28,12 +29,16 @@ class Staged:
         self.retypes = False
         """The stored rows are to change type."""
         self.is_changed = False
+        self.adopted: list[list[tuple[str, str]]] = []
+        """For each partition that a worker staged, its files' subfolders and hidden paths."""
         self._runs = [_Run(())]
 
     def prepare(self, plan: Plan) -> None:
         if plan.mode == "replace" and plan.create:
             self.close()
             self.replaces = True
+        if self.adopted and plan.mode == "upsert":
+            raise SettingsError("An upsert cannot follow a Dask write in one transaction.")
         self.schema = plan.schema
         self.retypes |= bool(plan.retyped)
         self.is_changed |= plan.create or bool(plan.added or plan.retyped)
@@ -77,7 +82,7 @@ class Staged:
         """Forget the rows. The plan stays in force, as an append if it was a replace."""
         for run in self._runs:
             run.rows.close()
-        self._runs = [_Run(self._runs[-1].key)]
+        self._runs, self.adopted = [_Run(self._runs[-1].key)], []
         self.replaces = self.retypes = self.is_changed = False
 
 

@@ -1,4 +1,4 @@
-"""Workers fill a table for each attempt at a partition, and the server copies them at the commit."""
+"""Workers fill a table for each attempt at a partition, and the commit copies from them."""
 
 import pkgutil
 import secrets
