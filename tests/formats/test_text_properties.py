@@ -97,6 +97,29 @@ def test_the_fast_spelling_of_times_is_the_plain_one(table):
     assert spelled(table[0][1:]).to_pylist() == to_text(table[0][1:]).to_pylist()
 
 
+@given(
+    st.sampled_from(["s", "ms", "us", "ns"]),
+    st.sampled_from([None, "Asia/Tokyo"]),
+    st.integers(-(10**9), 4 * 10**9),
+    st.lists(st.none() | st.integers(-(10**7), 10**7), min_size=1),
+)
+def test_nearby_times_are_spelled_as_the_plain_way_does(unit, zone, second, offsets):
+    start = second * {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[unit]
+    ticks = [None if offset is None else start + offset for offset in offsets]
+    column = pa.chunked_array([ticks], pa.timestamp(unit, zone))
+    assert spelled(column).to_pylist() == to_text(column).to_pylist()
+
+
+@given(st.lists(st.none() | st.integers(-(10**13), 10**13), min_size=1), st.integers(0, 5))
+def test_short_floats_are_spelled_as_python_does(digits, places):
+    floats = [None if n is None else n / 10**places for n in digits] + [-0.0]
+    found = spelled(pa.chunked_array([floats * 1000]))[: len(floats)].to_pylist()
+    for text, number in zip(found, floats, strict=True):
+        if number and abs(number) >= 1e-4:
+            assert text == repr(number)
+        assert repr(None if text is None else float(text)) == repr(number)
+
+
 def outcome(text, **how):
     try:
         result = read(text, **how)
