@@ -22,7 +22,7 @@ lint: .venv/complete
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-lab: .venv/complete
+lab: .venv/lab
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter-lab notebooks
 
 benchmark: .venv/complete
@@ -45,6 +45,10 @@ $(BIN)/python:
 	$(INSTALL) .
 	@touch $@
 
+.venv/lab: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[lab]'
+	@touch $@ .venv/plain
+
 .venv/complete: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[test,lint]'
-	@touch $@ .venv/plain
+	@touch $@ .venv/plain .venv/lab
