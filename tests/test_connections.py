@@ -154,3 +154,10 @@ def test_an_argument_overrides_a_saved_setting_under_another_spelling(tmp_path):
     (tmp_path / "auth.yaml").write_text("provider: postgresql\nhost: 127.0.0.1\nusername: ana\n")
     reader = transport.get.reader(auth_file=tmp_path / "auth.yaml", user="ben")
     assert reader.endpoint.options.username == "ben"
+
+
+def test_a_team_that_may_write_to_its_folder_may_write_to_what_is_made_there(tmp_path, monkeypatch):
+    tmp_path.chmod(0o2770)
+    monkeypatch.setenv("DATA_TRANSPORT_SHARED_PATH", str(tmp_path))
+    connections.add("ehr", {"path": "ehr.csv"}, shared=True)
+    assert {path.stat().st_mode & 0o022 for path in tmp_path.rglob("*")} == {0o020}

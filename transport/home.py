@@ -1,6 +1,7 @@
 """The folder of stored files: private, written atomically, and locked while being changed."""
 
 import os
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from filelock import FileLock
 from transport.errors import SettingsError
 
 _LOCK_SECONDS = 60
+_TEAM_BITS = stat.S_IWGRP | stat.S_ISGID
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Home:
             if self.shared and path.exists():
                 continue
             path.mkdir(mode=0o700, exist_ok=True)
-            path.chmod(0o755 if self.shared else 0o700)
+            path.chmod(self._folder_mode if depth or not self.shared else 0o755)
         return path
 
     def write(self, name: str, content: bytes) -> None:
@@ -53,8 +55,13 @@ class Home:
             yield
 
     @property
+    def _folder_mode(self) -> int:
+        """A group that may write to a team's folder may write to what is made in it."""
+        return self.root.stat().st_mode & _TEAM_BITS | 0o755 if self.shared else 0o700
+
+    @property
     def _file_mode(self) -> int:
-        return 0o644 if self.shared else 0o600
+        return self._folder_mode & 0o666
 
 
 def own() -> Home:

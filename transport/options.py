@@ -44,7 +44,7 @@ class Options(BaseModel):
 
 def setting_names(model: type[BaseModel]) -> dict[str, str]:
     """Every name by which a model takes a setting, and the field that it stands for."""
-    names = {}
+    names: dict[str, str] = {}
     for name, field in model.model_fields.items():
         alias = field.validation_alias
         aliases = alias.choices if isinstance(alias, AliasChoices) else [alias]

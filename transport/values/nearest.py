@@ -34,7 +34,8 @@ def are_printed_floats(text: pa.Array) -> NDArray[np.bool_]:
     product, error = _exact_product(np.where(decided, size, 0), POWERS_OF_TEN[places * decided])
     gap = (whole - product.astype(np.uint64)).view(np.int64)
     printed: NDArray[np.bool_] = np.abs(gap - (product - np.floor(product)) - error) < 0.4999
-    return np.logical_and(decided, printed)
+    printed &= decided
+    return printed
 
 
 def _exact_product(first: Floats, second: Floats) -> tuple[Floats, Floats]:
