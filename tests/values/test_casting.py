@@ -201,3 +201,13 @@ def test_pieces_of_different_types_join_unchanged_whole_or_spooled(pieces):
     spooled = pa.concat_tables(settled(tables))
     assert exact(python_values(spooled["v"])) == written
     assert spooled.schema == whole.schema
+
+
+def test_documents_are_cast_to_nested_types_leaf_by_leaf():
+    fields = {"mg": pa.decimal128(5, 2), "on": pa.list_(pa.date32())}
+    rows = [{"mg": 1.1, "on": ["2024-06-01", None]}, None, {"mg": None, "on": None}]
+    first = {"mg": Decimal("1.10"), "on": [NOON.date(), None]}
+    assert cast(rows, pa.struct(fields)) == [first, *rows[1:]]
+    for misfit in {"mg": 1.111, "on": []}, {"mg": "1", "on": []}, {"mg": 1, "on": [], "x": 1}:
+        with pytest.raises(DataError, match="row 4"):
+            cast([*rows, misfit], pa.struct(fields))

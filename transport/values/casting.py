@@ -1,9 +1,11 @@
 """Casts that change no value, or say which row does not fit."""
 
 import datetime as dt
+import itertools
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -21,6 +23,7 @@ from transport.values.kinds import (
     type_name,
 )
 from transport.values.numbers import at_scale, exact_floats, fitting_decimal
+from transport.values.objects import column_from_objects
 from transport.values.text import to_json, to_text
 from transport.values.zones import UnclearTimeError, in_zone, on_clock
 
@@ -29,6 +32,14 @@ _ZONED = r"[T ]\d\d.*(Z|[-+]\d\d(:?\d\d)?)$"
 _TRUE = pa.array(["true", "t", "yes", "y", "1"])
 _FALSE = pa.array(["false", "f", "no", "n", "0"])
 _UNITS = {"s": "second", "ms": "millisecond", "us": "microsecond", "ns": "nanosecond"}
+_REFUSALS = (
+    pa.ArrowException,
+    msgspec.MsgspecError,
+    DataError,
+    ValueError,
+    TypeError,
+    ArithmeticError,
+)
 _ROUNDING = "round=True permits rounding"
 
 
@@ -99,7 +110,7 @@ def _cast(column: Column, target: pa.DataType, leeway: Leeway) -> Column:
         return _convert(plain(column), target, leeway)
     except UnclearTimeError:
         raise MisfitError("that zone's clock skipped this time, or showed it twice") from None
-    except pa.ArrowException, msgspec.MsgspecError, ValueError, TypeError, ArithmeticError:
+    except _REFUSALS:
         raise MisfitError from None
 
 
@@ -254,7 +265,30 @@ def _parse_documents(text: Column) -> Column:
 
 def _to_nested(column: Column, target: pa.DataType) -> Column:
     values = python_values(_parse_documents(column) if kind(column.type) == "text" else column)
-    nested = pa.chunked_array([pa.array(values, target)])
-    if python_values(nested) != values:
+    with suppress(pa.ArrowException, TypeError, OverflowError):
+        nested = pa.chunked_array([pa.array(values, target)])
+        if python_values(nested) == values:
+            return nested
+    return pa.chunked_array([_leaf_by_leaf(values, target)])
+
+
+def _leaf_by_leaf(values: list[Any], target: pa.DataType) -> pa.Array:
+    """For the leaves that JSON spells in its own way, such as decimals and times."""
+    given = [value for value in values if value is not None]
+    absent = pa.array([value is None for value in values], pa.bool_())
+    if pa.types.is_struct(target):
+        if not all(isinstance(row, dict) and row.keys() == set(target.names) for row in given):
+            raise MisfitError
+        fields = [_leaf_by_leaf([row and row[f.name] for row in values], f.type) for f in target]
+        return pa.StructArray.from_arrays(fields, fields=list(target), mask=absent)
+    if kind(target) == "nested":
+        if not hasattr(target, "value_type") or not all(isinstance(row, list) for row in given):
+            raise MisfitError
+        ends = itertools.accumulate((len(row or ()) for row in values), initial=0)
+        items = _leaf_by_leaf([item for row in given for item in row], target.value_type)
+        return pa.ListArray.from_arrays(list(ends), items, mask=absent).cast(target)
+    leaves = column_from_objects(values, "")
+    kinds = {kind(leaves.type), kind(target)} - {"null"}
+    if len(kinds) > 1 and not kinds <= NUMBERS and kinds & {*NUMBERS, "boolean", "bytes", "json"}:
         raise MisfitError
-    return nested
+    return _cast(leaves, target, STRICT).combine_chunks()

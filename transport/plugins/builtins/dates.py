@@ -51,7 +51,7 @@ def shift_dates(
         # Drawn from the pseudonym, so it does not matter whether `pseudonymize` has already run.
         hidden = pc.match_substring_regex(spellings, _PSEUDONYM)
         seeds = pc.if_else(hidden, spellings, pseudonyms(key, spellings))
-        draws = key.signatures(seeds.to_pylist(), "date offset").view(">u8")[:, 0]
+        draws = key.signatures(seeds, "date offset").view(">u8")[:, 0]
         days = (draws % (2 * max_days)).astype("int64") - max_days
         return pa.chunked_array([days + (days >= 0)])
 

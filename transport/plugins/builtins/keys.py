@@ -9,6 +9,7 @@ from pydantic import SecretBytes, SecretStr
 
 from transport.documents import REFERENCE
 from transport.errors import SettingsError
+from transport.values.kinds import Column
 
 type KeyMaterial = str | bytes | SecretStr | SecretBytes
 
@@ -38,18 +39,24 @@ class Key:
                 f"{_FEWEST_DISTINCT_BYTES} of them different. {_HOW}"
             )
         self._secret = given
+        self._last_signed: dict[str | None, tuple[Column, NDArray[np.uint8]]] = {}
         self.fingerprint = self.derived("fingerprint")[:8].hex()
 
     def derived(self, purpose: str) -> bytes:
         """A key that says nothing about this one, or about those for other purposes."""
         return HKDF(SHA256(), 32, None, f"transport {purpose} 1".encode()).derive(self._secret)
 
-    def signatures(self, messages: list[bytes], purpose: str | None = None) -> NDArray[np.uint8]:
+    def signatures(self, messages: Column, purpose: str | None = None) -> NDArray[np.uint8]:
         """A row of HMAC-SHA-256 for each message, under this key or the one for a purpose."""
+        # Each date column of a table asks for the same subjects.
+        if (last := self._last_signed.get(purpose)) and last[0].equals(messages):
+            return last[1]
         started = HMAC(self.derived(purpose) if purpose else self._secret, SHA256()).copy
         joined = bytearray()
-        for message in messages:
+        for message in messages.to_pylist():
             running = started()
             running.update(message)
             joined += running.finalize()
-        return np.frombuffer(joined, np.uint8).reshape(-1, 32)
+        signed = np.frombuffer(joined, np.uint8).reshape(-1, 32)
+        self._last_signed[purpose] = messages, signed
+        return signed

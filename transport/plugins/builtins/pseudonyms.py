@@ -32,7 +32,7 @@ def pseudonymize(column: str, key: Key) -> Rule:
 
 def pseudonyms(key: Key, spellings: Column) -> Column:
     """The pseudonym of each of `identifiers`' results, none of which may be null."""
-    digits = key.signatures(spellings.to_pylist())[:, : PSEUDONYM_DIGITS // 2].tobytes().hex()
+    digits = key.signatures(spellings)[:, : PSEUDONYM_DIGITS // 2].tobytes().hex()
     buffers = [None, pa.py_buffer(digits.encode())]
     fixed = pa.Array.from_buffers(pa.binary(PSEUDONYM_DIGITS), len(spellings), buffers)
     return pa.chunked_array([fixed.cast(pa.large_binary())])
