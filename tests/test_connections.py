@@ -161,3 +161,17 @@ def test_a_team_that_may_write_to_its_folder_may_write_to_what_is_made_there(tmp
     monkeypatch.setenv("DATA_TRANSPORT_SHARED_PATH", str(tmp_path))
     connections.add("ehr", {"path": "ehr.csv"}, shared=True)
     assert {path.stat().st_mode & 0o022 for path in tmp_path.rglob("*")} == {0o020}
+
+
+@pytest.mark.parametrize(
+    ("location", "settings", "advice"),
+    [
+        ("her", {}, "Did you mean 'ehr'"),
+        ("ehr.yaml", {}, "auth_file="),
+        ("visits.csv", {"sep": ";"}, "Did you mean 'delimiter'"),
+    ],
+)
+def test_a_common_slip_gets_its_remedy(location, settings, advice):
+    connections.add("ehr", {"path": "ehr.csv"})
+    with pytest.raises(transport.TransportError, match=advice):
+        transport.get.reader(location, **settings)

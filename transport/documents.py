@@ -27,7 +27,7 @@ for _tag, _pattern in {
     "float": r"-?(0|[1-9]\d*)\.(0|\d{0,9}[1-9])",
     "merge": r"<<",
 }.items():
-    PlainLoader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+    PlainLoader.add_implicit_resolver(
         f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None
     )
 
@@ -78,6 +78,8 @@ def parse(text: str, origin: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = f"line {line}: not valid YAML. Check the indentation, and quote the value"
+        if "${" in "".join(text.splitlines()[line - 1 : line]):
+            problem += '. Inside { } or [ ], a reference needs quotes: "${NAME}"'
     raise SettingsError(f"{origin}, {problem}.")
 
 

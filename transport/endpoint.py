@@ -1,6 +1,8 @@
 """Merges a label, an auth file and arguments into one provider's checked settings."""
 
+import difflib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -76,6 +78,8 @@ def resolve[Call: Options](
             given["label"], place = location, None
         elif _is_connector(location):
             given["tap" if call_model is ReadSettings else "target"], place = location, None
+        elif not given.keys() & {"format", "label", "auth_file"}:
+            _refuse_slips(location)
     label, auth_file = given.pop("label", None), given.pop("auth_file", None)
     if not (
         place or label or auth_file or "provider" in given or locations.implied_provider(given)
@@ -124,6 +128,21 @@ def check_saved(settings: Mapping[str, Any]) -> None:
     for setting in _normal(settings).keys() - set(known):
         hint = suggestion(setting, known)
         raise SettingsError(f"The {provider.name} provider has no setting {setting!r}. {hint}")
+
+
+def _refuse_slips(location: str) -> None:
+    """An auth file or a misspelt label would be taken for a file of data."""
+    if location.endswith((".yaml", ".yml")):
+        raise SettingsError(
+            f"{location!r} looks like an auth file. Give it as auth_file=, or save it: "
+            f"transport connection-add LABEL {location}"
+        )
+    if re.fullmatch(r"[\w-]+", location) and not Path(location).exists():
+        for label in difflib.get_close_matches(location, connections.saved(), n=1):
+            raise NotFoundError(
+                f"There is no saved connection or file {location!r}. Did you mean {label!r}? "
+                "See: transport connection-list"
+            )
 
 
 def _default_label() -> str:

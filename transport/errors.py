@@ -1,11 +1,23 @@
 """The error types, and the boundary that turns every failure into one of them."""
 
 import difflib
+import errno
 import traceback
 from collections.abc import Iterable
 from types import TracebackType
 
 from transport.redaction import scrub
+
+_NEXT_STEPS: dict[int | None, str] = {
+    **dict.fromkeys(
+        [errno.ENOSPC, errno.EDQUOT, errno.EFBIG],
+        ". Free some space there or in $TMPDIR, and run it again.",
+    ),
+    **dict.fromkeys(
+        [errno.EACCES, errno.EPERM, errno.EROFS],
+        ". Check its permissions, and close any program that has it open.",
+    ),
+}
 
 
 class TransportError(Exception):
@@ -89,7 +101,8 @@ class Boundary:
 
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+        problem = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+        return problem + _NEXT_STEPS.get(error.errno, "")
     return f"{type(error).__name__}: {error}"
 
 

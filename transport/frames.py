@@ -42,7 +42,7 @@ def _to_pandas(column: Column, name: str, decimals: Decimals, piece: bool) -> An
     nullable = piece or column.null_count > 0
     match kind(column.type):
         case "text":
-            return pd.arrays.ArrowStringArray(column.cast(pa.large_string()), dtype=_TEXT)
+            return pd.arrays.ArrowStringArray(column.cast(pa.large_string()), dtype=_TEXT)  # type: ignore[call-arg]
         case "integer":
             unsigned = column.type == pa.uint64() and (
                 piece or (pc.max(column).as_py() or 0) >= 2**63
@@ -73,7 +73,7 @@ def _to_pandas(column: Column, name: str, decimals: Decimals, piece: bool) -> An
 
 def _owned(column: Column) -> np.ndarray[Any, Any]:
     """A NumPy array that may be assigned to: Arrow's own memory is read-only."""
-    values = column.to_numpy()
+    values: np.ndarray[Any, Any] = column.to_numpy()
     return np.require(values, requirements="W")
 
 
@@ -167,7 +167,7 @@ def _to_arrow(values: pd.Series[Any] | pd.Index[Any], name: str, as_text: bool) 
         return _to_arrow(values.astype(_TEXT), name, as_text)
     as_text = as_text or dtype.kind == "c"
     if dtype == np.dtype(object) or dtype.kind == "c" or isinstance(dtype, pd.IntervalDtype):
-        objects = pd.Series(values).to_numpy(dtype=object, na_value=None).tolist()
+        objects = pd.Series(values).to_numpy(dtype=object, na_value=None).tolist()  # type: ignore[call-overload]
         if as_text:
             objects = [
                 v if v is None or isinstance(v, dict | list | bytes) else str(v) for v in objects

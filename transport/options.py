@@ -8,6 +8,17 @@ from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Secret
 from transport.errors import SettingsError, suggestion
 from transport.redaction import remember, scrub
 
+_PANDAS_NAMES = {
+    "sep": "delimiter",
+    "dtype": "types",
+    "usecols": "columns",
+    "nrows": "limit",
+    "na_values": "null_values",
+    "sheet_name": "table",
+    "query": "sql",
+    "mode": "if_exists",
+}
+
 
 def _remembered(secret: SecretStr) -> SecretStr:
     remember(secret.get_secret_value())
@@ -71,11 +82,11 @@ def validate[Model: BaseModel](
     name = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
     reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
     if unknown:
-        hint = (
-            suggestion(name, [*known, *also_known])
-            if len(problem["loc"]) == 1
-            else "Check its spelling."
-        )
+        names = [*known, *also_known]
+        meant = _PANDAS_NAMES[name] if _PANDAS_NAMES.get(name) in names else name
+        hint = suggestion(meant, names) if len(problem["loc"]) == 1 else "Check its spelling."
+        if name == "index":
+            hint = "Leave it out: an index of unnamed integers is never written."
         raise SettingsError(f"{owner} has no setting {name!r}. {hint}")
     if problem["type"] == "missing":
         raise SettingsError(f"{owner} needs the setting {name!r}.")

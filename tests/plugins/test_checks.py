@@ -58,3 +58,11 @@ def test_a_summary_is_shown_as_it_would_be_written():
     result = transport.check_plugin(lambda frame: frame.groupby("zip").agg({"age": ["min", "max"]}))
     assert result.ok
     assert list(result.after) == ["zip", "age_min", "age_max"]
+
+
+def test_a_draft_is_tried_without_being_stored(tmp_path):
+    draft = tmp_path / "draft.py"
+    draft.write_text("import transport\nfirst = transport.Plugin('first')(lambda f: f.head(1))")
+    assert len(transport.check_plugin("new@first", drafts={"new": draft}).after) == 1
+    with pytest.raises(transport.PluginError, match="alias 'new'"):
+        transport.check_plugin("new@first")

@@ -155,7 +155,7 @@ class _StreamLoad:
         elif VERSION_COLUMN not in table.column_names:
             table = table.append_column(VERSION_COLUMN, pa.repeat(version, len(table)))
         given = self._planner.stored_names(table.column_names)
-        require_columns(self._planner.stored_names(rules.key), given, "The data")
+        require_columns(self._planner.stored_names(rules.key), given)
         table = self._planner.fit(table, first_row)
         key = self._planner.stored_names(rules.key)
         require_key(table, key, first_row)
@@ -176,7 +176,7 @@ class _StreamLoad:
     def finish(self, active: int | None) -> None:
         stream = self.rules.stream
         if self._columns_seen:
-            require_columns(self.rules.types, self._columns_seen, "The data")
+            require_columns(self.rules.types, self._columns_seen)
         elif (stored := self._sink.describe(stream)) is not None or self._sink.schemaless:
             self._planner.fit((stored or pa.schema([])).empty_table(), 0)
         else:

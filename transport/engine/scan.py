@@ -10,6 +10,8 @@ from transport.contract import Batch, Checkpoint, Event, Notes, Scan, Source, St
 from transport.errors import NotFoundError, suggestion
 from transport.values.filters import matching
 
+_UNNAMED = "The data"
+
 
 def scanned(
     source: Source, scans: Sequence[Scan], state: StateDocument | None, notes: Notes
@@ -35,10 +37,13 @@ def scanned(
             require_columns(residue.needed, residue.seen, residue.scan.stream)
 
 
-def require_columns(needed: Collection[str], present: Collection[str], stream: str) -> None:
+def require_columns(
+    needed: Collection[str], present: Collection[str], stream: str = _UNNAMED
+) -> None:
     for name in needed:
         if name not in present:
-            raise NotFoundError(f"{stream!r} has no column {name!r}. {suggestion(name, present)}")
+            owner = stream if stream == _UNNAMED else repr(stream)
+            raise NotFoundError(f"{owner} has no column {name!r}. {suggestion(name, present)}")
 
 
 def _with_filter_columns(scan: Scan) -> Scan:

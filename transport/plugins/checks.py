@@ -5,8 +5,9 @@ import itertools
 import os
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
@@ -102,11 +103,17 @@ def sample_rows() -> pd.DataFrame:
 
 
 def check_plugin(
-    plugin: PluginSpec, data: pd.DataFrame | str | os.PathLike[str] | None = None
+    plugin: PluginSpec,
+    data: pd.DataFrame | str | os.PathLike[str] | None = None,
+    *,
+    drafts: Mapping[str, Path] | None = None,
 ) -> PluginCheck:
-    """Run a plugin on a frame, a file or sample rows. Raises only if it cannot be loaded."""
+    """Run a plugin on a frame, a file or sample rows. Raises only if it cannot be loaded.
+
+    `drafts` are files to try in place of stored ones, by alias.
+    """
     with Boundary("test the plugin"):
-        step = find(plugin, Modules())
+        step = find(plugin, Modules(drafts))
         if not isinstance(data, pd.DataFrame):
             data = sample_rows() if data is None else get.reader(data).read()
         about = declared(step.function)
@@ -119,7 +126,7 @@ def check_plugin(
             "parameters": {parameter.name: parameter.default for parameter in step.parameters()},
             "before": data,
         }
-        given, trial = _copy(data), _Trial(plugin)
+        given, trial = _copy(data), _Trial(plugin, drafts)
         try:
             (after,) = trial.run(given)
         except PluginError as error:
@@ -140,14 +147,14 @@ def check_plugin(
 
 
 class _Trial:
-    def __init__(self, plugin: PluginSpec) -> None:
-        self._plugin = plugin
+    def __init__(self, plugin: PluginSpec, drafts: Mapping[str, Path] | None) -> None:
+        self._plugin, self._drafts = plugin, drafts
         self.seconds = 0.0
 
     def run(self, *frames: pd.DataFrame) -> list[pd.DataFrame]:
         """Each run loads the plugin's file afresh, as a new reader would."""
         with Boundary("test the plugin"):
-            step = checked(find(self._plugin, Modules()))
+            step = checked(find(self._plugin, Modules(self._drafts)))
             pipeline, stream = Pipeline([step]), next(iter(step.only_tables or ()), "sample")
             started = time.perf_counter()
             results = [pipeline.on_frame(frame, stream) for frame in frames]

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -57,12 +57,14 @@ def _files(folder: home.Home) -> dict[str, Path]:
 class Modules:
     """One reader's or writer's copies of plugin files, so that their state is its alone."""
 
-    def __init__(self) -> None:
+    def __init__(self, drafts: Mapping[str, Path] | None = None) -> None:
+        """`drafts` are files that stand in for stored ones, by alias."""
+        self._drafts = dict(drafts or {})
         self._loaded: dict[str, tuple[str, Functions]] = {}
 
     def functions(self, alias: str) -> Functions:
         """A file's plugins. It is run again only when the stored code has changed."""
-        files = aliases()
+        files = aliases() | self._drafts
         if alias not in files:
             raise PluginError(
                 f"No plugin file has the alias {alias!r}. {suggestion(alias, files)} "

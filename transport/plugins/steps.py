@@ -83,7 +83,7 @@ def checked(step: Step) -> Step:
         if parameter.default is parameter.empty and parameter.name not in step.params:
             raise PluginError(
                 f"Plugin {step.name!r} needs the parameter {parameter.name!r}. "
-                f"Give it as {{'use': {step.name!r}, {parameter.name!r}: …}}."
+                f"Give it as {{'use': {step.name!r}, {parameter.name!r}: …}}, or with --set."
             )
     return step
 

@@ -21,9 +21,23 @@ if TYPE_CHECKING:
 @shared_option
 def plugin_add(alias: str, file: str, shared: bool) -> Message:
     """Check a Python file of plugins, and store a copy under an alias."""
+    from transport.documents import read_text
+
+    return stored(alias, read_text(file), shared=shared, origin=file)
+
+
+def stored(alias: str, code: str, *, shared: bool, origin: str) -> Message:
+    """Store plugin code, and say so if it takes the place of other code."""
     from transport.plugins import registry
 
-    return Message(f"Added {', '.join(registry.add(alias, file, shared=shared))}")
+    path = registry.aliases().get(alias)
+    before = path.read_bytes() if path else None
+    added = f"Added {', '.join(registry.add_code(alias, code, shared=shared, origin=origin))}"
+    if before in (None, registry.aliases()[alias].read_bytes()):
+        return Message(added)
+    return Message(
+        f"{added}. This replaces other code: jobs that use {alias} get it from their next run."
+    )
 
 
 @click.command("plugin-list")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("source", type=click.UNPROCESSED)
-@click.option("--table", help="The table, sheet or stream.")
+@click.option("--table", "--sheet", "--stream", "table", help="The table, sheet or stream.")
 @click.option("--sql", help="A query, in place of a table.")
 @list_option("--columns", metavar="NAMES", help="The columns to keep.")
 @click.option("--limit", type=click.IntRange(0), metavar="N", help="The most rows to read.")
