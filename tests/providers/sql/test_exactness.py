@@ -80,6 +80,17 @@ def test_pandas_types_get_fitting_columns(db):
         assert {name: python_values(table[name])[0] for name in values} == values
 
 
+def test_sql_compares_short_decimals_as_numbers(db):
+    costs = [Decimal("9.99"), Decimal("10.00"), Decimal("0.01")]
+    db.writer().write([{"cost": cost} for cost in costs], "t")
+    assert column(db, "cost") == costs
+    sql = "select cost from t where cost > 5 and cost + 0 < :top order by cost"
+    assert db.reader().read(sql=sql, params={"top": Decimal("10.5")})["cost"].tolist() == [9.99, 10]
+    long = Decimal("12345678901234567.891")
+    db.writer().write([{"cost": long}], "t", schema_changes="add")
+    assert column(db, "cost") == [*costs, long]
+
+
 @on("postgresql")
 def test_postgresql_types_are_exact_both_ways(db):
     cases = [

@@ -118,14 +118,6 @@ class ServerOptions(SqlOptions):
     password: Secret | None = None
     """Their password."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _user_is_username(cls, settings: Any) -> Any:
-        if isinstance(settings, dict) and "user" in settings:
-            settings = dict(settings)
-            settings.setdefault("username", settings.pop("user"))
-        return settings
-
     def address(self) -> URL:
         url = super().address()
         return url.set(

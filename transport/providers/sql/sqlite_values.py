@@ -25,7 +25,7 @@ from transport.providers.sql.storing import usual_type
 from transport.values.casting import try_cast
 from transport.values.json_values import decode, encode
 from transport.values.kinds import ANY_DECIMAL, JSON, Column, as_json, decimal_type, kind
-from transport.values.numbers import float_keeps
+from transport.values.numbers import FLOAT_DIGITS, float_keeps
 from transport.values.objects import column_from_objects
 from transport.values.text import to_json
 
@@ -101,6 +101,9 @@ def declared_type(column: pa.Field) -> str:
     data_type = column.type
     if kind(data_type) == "decimal":
         size = f"({data_type.precision},{data_type.scale})"
+        if data_type.precision <= FLOAT_DIGITS:
+            # A float keeps these digits, and SQL can then compare them as numbers.
+            return f"DECIMAL{size}"
         return "DECIMAL_TEXT" + ("" if data_type == ANY_DECIMAL else size)
     if length := (column.metadata or {}).get(MAX_LENGTH):
         return f"VARCHAR({int(length)})"
@@ -188,15 +191,21 @@ def bindable(values: Column, stored: pa.Field) -> list[Any]:
             values = sqlite_moments.spelled(values, stored)
         case "date" | "time" | "duration":
             values = sql_text(values)
+        case "decimal" if values.type.precision <= FLOAT_DIGITS and not _holds_text(stored):
+            values = values.cast(pa.string()).cast(pa.float64())
         case _:
             exact_number = kind(values.type) == "decimal"
             values = sql_text(to_json(values) if kind(values.type) == "nested" else values)
-            if affinity(native_type(stored) or declared_type(stored)) not in {"text", "none"}:
+            if not _holds_text(stored):
                 _require_surviving(values, stored, exact_number)
     if kind(values.type) in {"integer", "float"} and not values.null_count:
         values = values.to_numpy()
     result: list[Any] = values.tolist() if hasattr(values, "tolist") else values.to_pylist()
     return result
+
+
+def _holds_text(stored: pa.Field) -> bool:
+    return affinity(native_type(stored) or declared_type(stored)) in {"text", "none"}
 
 
 def _require_surviving(text: Column, stored: pa.Field, exact_number: bool) -> None:
@@ -219,8 +228,10 @@ def parameter(value: Any) -> Any:
             return value.isoformat()
         case dt.timedelta():
             return msgspec.to_builtins(value)
+        case Decimal() if value == value.to_integral() and abs(value) < 2**63:
+            return int(value)
         case Decimal():
-            return f"{value:f}"
+            return float(value) if float_keeps(str(value)) else f"{value:f}"
         case uuid.UUID():
             return str(value)
         case dict():
