@@ -173,6 +173,17 @@ def test_an_engine_in_memory_stays_usable():
     engine.dispose()
 
 
+def test_errors_say_what_to_do(db):
+    db.writer().write([{"id": 1}], "t", key="id")
+    with pytest.raises(transport.DataError, match="if_exists='upsert'"):
+        db.writer().write([{"id": 1}], "t")
+    with pytest.raises(transport.StoreError, match="transport catalog"):
+        db.reader().read(sql="select nmae from t")
+    if "port" in db.settings:
+        with pytest.raises(transport.StoreError, match="Check database="):
+            db.reader().read("t", database="absent")
+
+
 def test_a_missing_driver_is_named():
     with pytest.raises(transport.SettingsError, match="pip install oracledb"):
         transport.get.reader(f"oracle+oracledb://{HOST}/x").read("t")

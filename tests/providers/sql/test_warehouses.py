@@ -64,10 +64,11 @@ def test_a_missing_driver_is_named(name, monkeypatch):
 
 
 @pytest.mark.slow
-def test_each_driver_gets_its_settings_and_types():
+def test_each_driver_gets_its_settings_and_types(tmp_path):
     done = subprocess.run(
         [installed(*PACKAGES) / "python", "-c", INSPECT, json.dumps(SETTINGS)],
         env={**os.environ, "PYTHONPATH": str(Path(transport.__file__).parents[1])},
+        cwd=tmp_path,  # nzalchemy starts a log wherever it is imported.
         capture_output=True,
         text=True,
         check=False,

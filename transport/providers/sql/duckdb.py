@@ -80,6 +80,7 @@ def connect(options: FileOptions, access: Access) -> Session:
             undo.callback(turn.release)
         unused = undo.enter_context(ExitStack())
         if access is Access.WRITE and not path.exists():
+            unused.callback(Path(f"{path}.wal").unlink, missing_ok=True)
             unused.callback(path.unlink, missing_ok=True)
         raw = undo.enter_context(_opened(options, access))
         raw.execute("set autoinstall_known_extensions = false")
@@ -108,8 +109,14 @@ def _opened(options: FileOptions, access: Access) -> duckdb.DuckDBPyConnection:
                 reason = str(error)
         busy = re.search("lock|different configuration|already attached", reason)
         if not busy or time.monotonic() > deadline:
-            remedy = " Close the other connection to it." if busy else ""
-            raise StoreError(f"Could not open {options.location()}: {reason}{remedy}")
+            if not busy:
+                raise StoreError(f"Could not open {options.location()}: {reason}")
+            process = re.search(r"\(PID \d+\)", reason)
+            holder = f"program {process[0]}, such as a notebook" if process else "connection"
+            raise StoreError(
+                f"{options.location()} is in use by another {holder}. "
+                "Close it there, and run this again."
+            )
         time.sleep(0.05)
 
 
@@ -146,7 +153,7 @@ class DuckdbSession(Session):
             re.search("constraint|duplicate key", message, re.IGNORECASE)
         )
         if of_data or isinstance(error, duckdb.InvalidInputException):
-            message = re.sub(r"value \S+ |key .*", "… ", without_values(message))
+            message = re.sub(r"(?<=value )\S+|(?<=key ).*", "…", without_values(message))
         return self.refusal(message, of_data=of_data)
 
     def tables(self) -> list[Table]:

@@ -7,7 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from transport.errors import NotFoundError, SettingsError, StoreError
+from transport.errors import NotFoundError, SettingsError
+from transport.providers.sql import advice
 from transport.providers.sql.link import Link
 from transport.providers.sql.options import IN_MEMORY, DuckdbOptions, SqlOptions
 from transport.providers.sql.session import Access, Session
@@ -52,7 +53,7 @@ def connect(options: SqlOptions, access: Access) -> Session:
         try:
             connection = undo.enter_context(engine.connect())
         except sa.exc.DBAPIError as error:
-            raise StoreError(f"Could not connect to {options.location()}: {error.orig}") from None
+            raise advice.connection_failure(options.location(), error.orig) from None
         dialect, pooled = engine.dialect, connection.connection
         raw: Any = pooled.dbapi_connection
         known = SESSIONS.get(dialect.name)

@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from transport.contract import MAX_LENGTH
-from transport.errors import SettingsError, StoreError, TransportError
-from transport.providers.sql import mysql_results, mysql_types
+from transport.errors import SettingsError, TransportError
+from transport.providers.sql import advice, mysql_results, mysql_types
 from transport.providers.sql.decoding import Decoder, fetched
 from transport.providers.sql.encoding import hexadecimal, slices, tab_separated
 from transport.providers.sql.link import MARK, Link
@@ -66,10 +66,7 @@ def connect(options: ServerOptions, access: Access) -> Session:
     try:
         raw = opened()
     except (pymysql.Error, OSError) as error:
-        raise StoreError(
-            f"Could not connect to {options.location()}: {error.args[-1]}. "
-            "Check the host, port, database, username and password."
-        ) from None
+        raise advice.connection_failure(options.location(), error.args[-1]) from None
     link = Link(raw, (pymysql.Error,), raw.close, pymysql.paramstyle, another=opened)
     return MysqlSession(link, options, access)
 

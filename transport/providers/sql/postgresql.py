@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from transport.errors import SettingsError, StoreError, TransportError
-from transport.providers.sql import postgresql_binding, postgresql_copy, postgresql_types
+from transport.errors import SettingsError, TransportError
+from transport.providers.sql import advice, postgresql_binding, postgresql_copy, postgresql_types
 from transport.providers.sql.decoding import Decoder, distinct_names, fetched
 from transport.providers.sql.link import MARK, Link
 from transport.providers.sql.options import ServerOptions, SqlOptions
@@ -69,10 +69,7 @@ def connect(options: ServerOptions, access: Access) -> Session:
     try:
         raw = psycopg.connect(**arguments, autocommit=True, prepare_threshold=None)
     except psycopg.Error as error:
-        raise StoreError(
-            f"Could not connect to PostgreSQL at {options.location()}: {str(error).strip()}. "
-            "Check the host, port, database, username and password."
-        ) from None
+        raise advice.connection_failure(options.location(), error) from None
     # ADBC has its own libpq, with other defaults, and must reach this very server.
     arguments |= {"host": raw.info.host, "port": raw.info.port, "user": raw.info.user}
     link = Link(raw, (psycopg.Error,), raw.close, psycopg.paramstyle)
@@ -172,6 +169,8 @@ class PostgresqlSession(Session):
             r"^COPY .*?, line \d+, column (.+?)(: |$)", details.context or "", re.MULTILINE
         ):
             message += f", in column {column[1]!r}"
+        if state in {"42703", "42P01", "42883"} and details.message_hint:
+            message += f". {details.message_hint}"
         if state == "55P03":
             message += ". Let the other transaction finish, or raise lock_timeout="
         if state == "2BP01":

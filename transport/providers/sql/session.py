@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from transport.errors import DataError, SettingsError, StoreError, TransportError
+from transport.providers.sql import advice
 from transport.providers.sql.decoding import Decoder, fetched
 from transport.providers.sql.link import MARK, Link, marks
 from transport.providers.sql.options import SqlOptions
@@ -123,14 +124,16 @@ class Session(ABC):
 
     def refusal(self, message: str, *, of_data: bool = False) -> TransportError:
         writing = self.access is Access.WRITE
-        text = f"The database {self.options.location()} refused: {message.strip().rstrip('.')}."
+        text = f"The database {self.options.location()} refused: {message.strip().rstrip('.?!')}."
         if not writing and re.search(
             r"read.?only|not authorized|data-modifying", message, re.IGNORECASE
         ):
             return SettingsError(f"{text} A reader is read-only: use a writer's execute().")
-        remedy = "Correct the data." if of_data else ""
-        outcome = "Nothing was written." if writing and of_data else ""
-        return (DataError if of_data else StoreError)(f"{text} {outcome} {remedy}".strip())
+        remedy = advice.remedy(message) or "Correct the data." * of_data
+        outcome = "Nothing was written." * (writing and (of_data or "disk" in remedy))
+        return (DataError if of_data else StoreError)(
+            " ".join(filter(None, [text, outcome, remedy]))
+        )
 
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
