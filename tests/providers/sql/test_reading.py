@@ -152,6 +152,8 @@ def test_discovery(db, people):
     assert ids(people.read("ADULTS")) == [1, 2, 3]
     with pytest.raises(transport.NotFoundError, match="Did you mean 'people'"):
         people.read("poeple")
+    with pytest.raises(transport.NotFoundError, match="sql="):
+        people.read("select * from people")
 
 
 @on("postgresql", "duckdb")

@@ -1,5 +1,6 @@
 """Reads tables, views and queries from any SQL database."""
 
+import re
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -124,6 +125,8 @@ def table_names(session: Session) -> list[str]:
 
 def find(session: Session, stream: str) -> Relation:
     """The table of this name, ignoring case where that is unambiguous."""
+    if re.match(r"(?is)\s*(select|with)\s.*\bfrom\s", stream):
+        raise NotFoundError("A query is not a table's name. Give it as sql=.")
     if relation := session.relation(session.locate(stream)):
         return relation
     names = table_names(session)
