@@ -2,6 +2,9 @@
 
 import inspect
 import os
+import re
+import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import transport
@@ -30,6 +33,8 @@ class Bench(View):
         self.error: TransportError | None = None
         """Why the chain stopped, if it did."""
         self._side_by_side: str | None = None
+        self._tries_edits = False
+        self._drafts: dict[str, Path] = {}
         self.run()
         if self.error and not (self.steps and self.steps[-1].error):
             raise self.error
@@ -65,8 +70,9 @@ class Bench(View):
         # Until the loop ends, so that a stopped run never passes for a whole one.
         self.error = PluginError("The run was stopped.")
         try:
+            self._drafts = self._edited_files() if self._tries_edits else {}
             for entry in self.chain:
-                self.steps.append(step := transport.check_plugin(entry, frame))
+                self.steps.append(step := transport.check_plugin(entry, frame, drafts=self._drafts))
                 if step.after is None:
                     self.error = step.error
                     return
@@ -76,25 +82,33 @@ class Bench(View):
             self.error = error
 
     def reload(self) -> None:
-        """Run again with the plugins as they are now.
+        """Run again with the plugins as they are now. Nothing is stored.
 
-        A file that `%transport plugin-add` stored in this session is stored again, and a function
+        A file that `%transport plugin-add` stored in this session is read again, and a function
         from the notebook is looked up again by its name.
         """
-        from transport.plugins import registry
-
+        self._tries_edits = True
         for entry in self.chain:
-            use, name = entry["use"], chain.title(entry)
-            alias = name.replace(".", "@").partition("@")[0]
-            if inspect.isfunction(use) or inspect.isclass(use):
-                newer = self.host.variables.get(name)
-                entry["use"] = (
-                    newer if getattr(newer, "__module__", None) == use.__module__ else use
-                )
-            elif alias != name and alias in recall.plugin_files:
-                registry.add(alias, recall.plugin_files[alias])
-        self.run()
-        self._changed()
+            if inspect.isfunction(use := entry["use"]) or inspect.isclass(use):
+                newer = self.host.variables.get(chain.title(entry))
+                if getattr(newer, "__module__", None) == use.__module__:
+                    entry["use"] = newer
+        try:
+            self.run()
+        finally:
+            self._changed()
+
+    def cautions(self) -> list[str]:
+        """Where the code that was tried is not the code that readers and jobs get."""
+        return [
+            f"This ran your edits to {file.name}. Readers and jobs use the stored copy until you "
+            f"run: %transport plugin-add {alias} {shlex.quote(os.path.relpath(file))}"
+            for alias, file in self._drafts.items()
+        ]
+
+    def findings(self) -> str:
+        cautions = "".join(map(rendering.caution, self.cautions()))
+        return cautions + comparison.findings(self.steps, self.error)
 
     def summary(self) -> str:
         after = self.after
@@ -107,7 +121,8 @@ class Bench(View):
     def side_by_side(self) -> str:
         if self._side_by_side is None:
             rows = preferences.preview_rows
-            self._side_by_side = comparison.side_by_side(self.before, self.after, rows)
+            known = self.steps[0].changes if len(self.steps) == 1 else None
+            self._side_by_side = comparison.side_by_side(self.before, self.after, rows, known)
         return self._side_by_side
 
     def shown_code(self) -> str:
@@ -118,15 +133,20 @@ class Bench(View):
 
     def __repr__(self) -> str:
         timed = [f"{step!r}\n\nTook {rendering.duration(step.seconds)}" for step in self.steps]
-        return "\n\n".join([f"Plugin bench: {self.summary()}", *timed, self.shown_code()])
+        heading = f"Plugin bench: {self.summary()}"
+        return "\n\n".join([heading, *self.cautions(), *timed, self.shown_code()])
 
     def _repr_html_(self) -> str:
         return rendering.styled(
             rendering.heading("Plugin bench", "", self.summary())
-            + comparison.findings(self.steps, self.error)
+            + self.findings()
             + rendering.code(self.shown_code())
             + self.side_by_side()
         )
+
+    def _edited_files(self) -> dict[str, Path]:
+        used = {re.split("[@.]", chain.title(entry))[0] for entry in self.chain}
+        return {a: file for a, file in recall.edited_plugin_files().items() if a in used}
 
     def _first_below(self) -> str:
         return self.side_by_side()
@@ -146,6 +166,12 @@ def _frame(data: Any) -> pd.DataFrame:
         return data
     if data is None:
         return sample_rows()
+    if hasattr(data, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        from transport.frames import to_frame
+
+        return to_frame(pa.table(data))
     if not isinstance(data, str | os.PathLike):
         raise SettingsError(f"--data needs a DataFrame or a file, not a {type(data).__name__}.")
     with transport.get.reader(data) as reader:

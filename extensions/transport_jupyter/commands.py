@@ -1,8 +1,10 @@
 """Runs a magic's line: the shell's commands, and the few that differ in a notebook."""
 
 import copy
+import os
 import re
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -10,7 +12,7 @@ from typing import Any, NoReturn
 import click
 
 import transport
-from transport import PluginError, SettingsError, TransportError, connections
+from transport import PluginError, SettingsError, TransportError, TransportWarning, connections
 from transport.cli.app import app
 from transport.cli.arguments import list_option, plugins_option, settings_option, source_settings
 from transport.cli.output import Message, Rows
@@ -23,10 +25,11 @@ from transport_jupyter.picker import Picker
 from transport_jupyter.view import View
 
 _HOST, _CELL = "host", "cell"
+_HELP = {"-h", "--help"}
 
 
 def execute(line: str, cell: str | None, host: Host, *, show: bool = True) -> Any:
-    with _short_errors():
+    with _short_errors(), _short_warnings():
         result = _dispatch(words.split(line), cell, host)
         if not isinstance(result, View) and getattr(result, "ok", None) is False:
             _raise_failure(result)
@@ -38,7 +41,7 @@ def execute(line: str, cell: str | None, host: Host, *, show: bool = True) -> An
 def line_commands() -> dict[str, click.Command]:
     return {
         **app.commands,
-        "catalog": _variant("catalog", _catalog, _select_option, plugins_option),
+        "catalog": _variant("catalog", _catalog, _table_option, _select_option, plugins_option),
         "plugin-test": _variant("plugin-test", _plugin_test, _later_plugins_option),
         "write": write,
     }
@@ -53,18 +56,22 @@ def cell_commands() -> dict[str, click.Command]:
 
 
 def _dispatch(given: list[str], cell: str | None, host: Host) -> Any:
-    if not given or given[0] in {"-h", "--help", "help"}:
+    if given[:1] == ["help"]:
+        given = [*given[1:2], "--help"]
+    if not given or given[0] in _HELP:
         return guide.Guide(line_commands())
     name, *rest = given
     if name == "--version":
         return Message(f"transport, version {transport.__version__}")
-    command = _find(name, in_cell=cell is not None)
+    asks_about_cell = name not in line_commands() and not _HELP.isdisjoint(rest)
+    command = _find(name, in_cell=cell is not None or asks_about_cell)
     if name == "run" and cell is not None:
         rest = ["-", *rest]
     try:
         context = words.parse(command, rest, host, preferences.defaults.get(name, {}))
         context.obj = {_HOST: host, _CELL: cell}
         arguments = context.params
+        _take_objects(name, arguments, host)
         if isinstance(arguments.get("sql"), str):
             arguments["settings"] = _with_variables(arguments["sql"], arguments["settings"], host)
         with context:
@@ -72,12 +79,41 @@ def _dispatch(given: list[str], cell: str | None, host: Host) -> Any:
     except click.exceptions.Exit:
         return None
     except click.ClickException as error:
-        raise SettingsError(f"{error.format_message()} See: %transport {name} --help") from None
+        problem = re.sub(r"(?<![.?])\)$", ").", error.format_message())
+        raise SettingsError(f"{problem} See: %transport {name} --help") from None
     if isinstance(result, Rows):
         with result.reader as reader:
             result = reader.read()
     recall.note(name, arguments, result)
     return result
+
+
+def _take_objects(command: str, arguments: dict[str, Any], host: Host) -> None:
+    """What a shell cannot give: a dict of settings as the store, and the notebook's functions."""
+    for role in arguments.keys() & {"source", "target"}:
+        store = arguments[role]
+        if isinstance(store, Mapping):
+            flag = "target_settings" if (command, role) == ("copy", "target") else "settings"
+            arguments[flag] = {**store, **arguments[flag]}
+            arguments[role] = arguments[flag].pop("location", None)
+        elif not isinstance(store, str | os.PathLike):
+            raise SettingsError(
+                f"{role.upper()} is a label, a path, a URL or a dict of settings, "
+                f"and cannot be a {type(store).__name__}."
+            )
+    if "plugin" in arguments:
+        arguments["plugin"] = _plugin(arguments["plugin"], host)
+    if arguments.get("plugins"):
+        arguments["plugins"] = [_plugin(plugin, host) for plugin in arguments["plugins"]]
+
+
+def _plugin(given: Any, host: Host) -> Any:
+    """A bare name is a built-in plugin if there is one, so that no variable can displace a mask."""
+    if not (isinstance(given, str) and callable(host.variables.get(given))):
+        return given
+    from transport.plugins.builtins import BUILTINS
+
+    return given if given in BUILTINS else host.variables[given]
 
 
 def _find(name: str, *, in_cell: bool) -> click.Command:
@@ -113,6 +149,23 @@ def _short_errors() -> Iterator[None]:
         raise
 
 
+@contextmanager
+def _short_warnings() -> Iterator[None]:
+    """A warning would otherwise quote a line of this file, which tells the user nothing."""
+    usual = warnings.formatwarning
+
+    def short(message: Any, category: type[Warning], *place: Any, **named: Any) -> str:
+        if issubclass(category, TransportWarning):
+            return f"warning: {message}\n"
+        return usual(message, category, *place, **named)
+
+    warnings.formatwarning = short  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        warnings.formatwarning = usual
+
+
 def _variant(
     name: str, callback: Callable[..., Any], *options: Callable[..., Any], without: str = ""
 ) -> click.Command:
@@ -138,14 +191,13 @@ def _with_variables(query: str, settings: Mapping[str, Any], host: Host) -> dict
     return {**settings, "params": params} if params else dict(settings)
 
 
+_table_option = click.option("--table", help="One table to tick at the start.")
 _select_option = list_option("--select", metavar="PATTERNS", help="What is ticked at the start.")
 _later_plugins_option = list_option("--plugins", metavar="NAMES", help="Plugins to run after it.")
 
 
-def _catalog(
-    source: Any, settings: dict[str, Any], select: Any, plugins: Any, **flags: Any
-) -> Picker:
-    given = {name: v for name, v in {"select": select, "plugins": plugins, **flags}.items() if v}
+def _catalog(source: Any, settings: dict[str, Any], **flags: Any) -> Picker:
+    given = {name: value for name, value in flags.items() if value}
     return Picker(source, host=_given(_HOST), **{**settings, **given})
 
 
@@ -160,10 +212,9 @@ def _plugin_test(plugin: Any, data: Any, parameters: dict[str, Any], plugins: An
 
 
 def _plugin_add(alias: str, shared: bool) -> Message:
-    from transport.plugins import registry
+    from transport.cli.commands.plugins import stored
 
-    names = registry.add_code(alias, _given(_CELL), shared=shared, origin=f"<cell {alias}>")
-    return Message(f"Added {', '.join(names)}")
+    return stored(alias, _given(_CELL), shared=shared, origin=f"<cell {alias}>")
 
 
 @click.command()
@@ -180,6 +231,10 @@ def _plugin_add(alias: str, shared: bool) -> Message:
 @settings_option("--set", "settings", help="Any other setting of the target.")
 def write(frame: Any, target: Any, settings: dict[str, Any], **flags: Any) -> transport.Report:
     """Write the frame in a variable."""
+    if isinstance(frame, str) and not frame.isidentifier():
+        raise SettingsError(
+            "write takes a variable's name and then the target, as in: %transport write df out.csv"
+        )
     data = _given(_HOST).value(frame) if isinstance(frame, str) else frame
     given = {name: value for name, value in flags.items() if value is not None}
     with transport.get.writer(target, **{**settings, **given}) as writer:

@@ -23,13 +23,15 @@ _SHORTEST_VALUE_HIDDEN = 3
 _LEGEND = badge("warn", "changed") + badge("good", "added") + badge("bad", "dropped")
 
 
-def side_by_side(before: pd.DataFrame, after: pd.DataFrame | None, rows: int) -> str:
+def side_by_side(
+    before: pd.DataFrame, after: pd.DataFrame | None, rows: int, changes: Changes | None
+) -> str:
     """Each row before, level with the row that it became."""
     from transport.plugins.changes import compare
 
     if after is None:
         return _side("Before", before, [(row, "", set()) for row in range(len(before))[:rows]], {})
-    changes = compare(before, after)
+    changes = changes or compare(before, after)
     left, right = [], []
     for old, new in _pairs(changes, rows):
         changed = (

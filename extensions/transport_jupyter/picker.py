@@ -59,8 +59,9 @@ class Picker(View):
             self.catalog = reader.discover()
         self.choices = Choices(self.catalog, is_tap=endpoint.provider.name == "singer")
         self._saved_files: set[Path] = set()
-        if endpoint.call.select or endpoint.call.table in self.catalog:
-            self._select(endpoint.call.select or [str(endpoint.call.table)], endpoint.call.columns)
+        table = endpoint.call.table
+        if endpoint.call.select or table in self.catalog or table != saved.call.table:
+            self._select(endpoint.call.select or [str(table)], endpoint.call.columns)
         elif len(self.catalog) == 1:
             self.choices.tick(next(iter(self.catalog)), True)
         for name, how in (settings.get("replication") or {}).items():

@@ -6,12 +6,27 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from transport import Catalog
+from transport import Catalog, documents
 
 tables: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
 """By source, the tables seen there and their columns."""
 plugin_files: dict[str, Path] = {}
 """By alias, the file from which the user's own copy was made."""
+
+
+def edited_plugin_files() -> dict[str, Path]:
+    """By alias, each of those files that has been changed since a copy was last stored."""
+    from transport.plugins import registry
+
+    stored = registry.aliases()
+    return {
+        alias: file
+        for alias, file in plugin_files.items()
+        if alias in stored
+        and file.is_file()
+        and file.stat().st_mtime_ns >= stored[alias].stat().st_mtime_ns
+        and documents.read_text(file) != documents.read_text(stored[alias])
+    }
 
 
 def note(command: str, arguments: Mapping[str, Any], result: Any) -> None:

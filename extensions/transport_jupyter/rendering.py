@@ -60,6 +60,10 @@ def problem(message: str, detail: str = "") -> str:
     return f'<div class="tp-problem" role="alert">{html_text(message)}{below}</div>'
 
 
+def caution(message: str) -> str:
+    return f'<div class="tp-caution tp-warn" role="status">{html_text(printable(message))}</div>'
+
+
 def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
 

@@ -92,4 +92,6 @@ class _Resolving(click.ParamType):  # type: ignore[type-arg]
                 return {setting: value}
             if isinstance(value, Template):
                 return value
+            if param and param.multiple and hasattr(value, "tolist"):
+                value = value.tolist()
         return self._inner.convert(value, param, ctx)

@@ -1,7 +1,9 @@
+import os
 import re
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
 from transport_jupyter import Bench
@@ -9,6 +11,7 @@ from transport_jupyter import Bench
 import transport
 from tests.support.notebooks import add_plugin, control, saved_state
 from transport import PluginError, SettingsError
+from transport.plugins import registry
 
 pytestmark = pytest.mark.usefixtures("clinic_db")
 
@@ -91,6 +94,34 @@ def test_reload_takes_up_an_edited_file_and_shows_its_errors(bench):
     Path("demo.py").write_text("def (")
     control(bench, "Reload").click()
     assert "SyntaxError" in saved_state(bench)
+
+
+def test_reload_leaves_the_stored_plugin_as_it_was_until_it_is_added_again(bench, shell):
+    def nightly():
+        return transport.get.reader("clinic.db", plugins=["demo@adults"]).read("patients")
+
+    Path("demo.py").write_text(PLUGINS.replace("minimum=18", "minimum=0"))
+    control(bench, "Run").click()
+    assert len(bench.after) == 2
+    control(bench, "Reload").click()
+    assert (len(bench.after), len(nightly())) == (3, 2)
+    assert "%transport plugin-add demo demo.py" in saved_state(bench)
+
+    assert "replaces" in shell.value("%transport plugin-add demo demo.py")
+    bench.reload()
+    assert (len(bench.after), len(nightly())) == (3, 3)
+    assert "plugin-add" not in saved_state(bench)
+
+
+def test_reload_takes_up_code_that_was_stored_from_elsewhere(bench):
+    os.utime("demo.py", (0, 0))
+    registry.add_code("demo", PLUGINS.replace("minimum=18", "minimum=50"))
+    bench.reload()
+    assert (bench.after.id.tolist(), bench.cautions()) == ([3], [])
+
+
+def test_arrow_data_can_be_tried():
+    assert len(Bench("dedupe", pa.table({"id": [1, 1, 2]})).after) == 2
 
 
 def test_reload_takes_up_a_redefined_function(shell):

@@ -94,3 +94,15 @@ def test_nbconvert_gets_static_views_and_no_rows_in_widget_state(jupyter_folders
     del notebook.metadata["widgets"]
     page, _ = HTMLExporter().from_notebook_node(notebook)
     assert all(part in page for part in ("updated_at", "reader.read(", "Quaverly", "tp-changed"))
+
+
+def test_a_warning_is_one_line(kernel):
+    kernel.run(
+        "import transport, warnings\n"
+        "def doubt(frame):\n"
+        "    warnings.warn('Look at this.', transport.TransportWarning)\n"
+        "    return frame\n"
+        "transport.get.writer('a.csv').write({'a': [1]})"
+    )
+    _, messages = kernel.run("df = %transport read a.csv --plugins doubt")
+    assert "".join(m["content"].get("text", "") for m in messages) == "warning: Look at this.\n"

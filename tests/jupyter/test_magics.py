@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -41,6 +42,47 @@ def test_a_bare_magic_lists_examples_and_every_command(shell):
 def test_every_command_has_help(shell, capsys, name):
     shell.value(f"%transport {name} --help")
     assert f"Usage: %transport {name}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("words", ["sql --help", "help sql"])
+def test_a_cell_command_has_help_on_a_line(shell, capsys, words):
+    shell.value(f"%transport {words}")
+    assert "--into" in capsys.readouterr().out
+
+
+def test_a_dict_of_settings_is_a_source_or_a_target(shell):
+    shell.user_ns.update(
+        source={"database": "clinic.db", "table": "patients"},
+        target={"location": "out.csv", "delimiter": ";", "if_exists": "replace"},
+        reader=transport.get.reader("clinic.db"),
+    )
+    shell.value("df = %transport read $source --limit 1\n%transport write df $target")
+    assert Path("out.csv").read_text().count(";") == 6
+    shell.value("%transport copy $source $target")
+    assert Path("out.csv").read_text().count(";") == 12
+    assert shell.value("%transport catalog $source").selection == ["patients"]
+    with pytest.raises(SettingsError, match="cannot be a Reader"):
+        shell.value("%transport read $reader")
+
+
+def test_a_frames_columns_and_the_notebooks_functions_can_be_named(shell):
+    shell.user_ns.update(
+        names=pd.Index(["age", "id"]), first=lambda frame: frame[:1], dedupe=lambda frame: None
+    )
+    read = "%transport read clinic.db --table patients --columns $names --plugins dedupe,first"
+    assert shell.value(read).to_dict("list") == {"age": [34], "id": [1]}
+    assert shell.value("%transport plugin-test first").code == "plugins=[first]"
+
+
+def test_the_picker_starts_with_the_table_that_is_named(shell):
+    assert shell.value("%transport catalog clinic.db --table visits").selection == ["visits"]
+    with pytest.raises(NotFoundError, match="visits"):
+        shell.value("%transport catalog clinic.db --table visit")
+
+
+def test_write_says_the_order_of_its_arguments(shell):
+    with pytest.raises(SettingsError, match="write df out.csv"):
+        shell.value("%transport write out.db df")
 
 
 def test_loading_again_keeps_the_settings_and_one_completer(shell):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import ipywidgets as ipw
 
-from transport_jupyter import comparison, rendering
+from transport_jupyter import rendering
 from transport_jupyter.widgets.parts import Events, classed, column, html, row, style_sheets
 from transport_jupyter.widgets.plugin_editor import PluginEditor
 
@@ -22,7 +22,7 @@ class BenchBox(ipw.VBox):  # type: ignore[misc]
             html("tp-label", "Plugins"),
             self._editor.menu,
             html("tp-grow"),
-            events.button("Reload", bench.reload, tip="Load the edited code, and run it"),
+            events.button("Reload", bench.reload, tip="Try the edited code. Nothing is stored."),
             events.button("Run", self._run, "tp-primary"),
         )
         super().__init__(
@@ -52,6 +52,6 @@ class BenchBox(ipw.VBox):  # type: ignore[misc]
     def _draw(self) -> None:
         bench = self._bench
         self._heading.value = rendering.heading("Plugin bench", "", bench.summary())
-        self._findings.value = comparison.findings(bench.steps, bench.error)
+        self._findings.value = bench.findings()
         self._code.value = rendering.code(bench.shown_code())
         bench.show_below(bench.side_by_side())
