@@ -101,3 +101,17 @@ def test_a_missing_queue_and_a_wrong_password_are_named(rabbitmq):
         ids(rabbitmq)
     with pytest.raises(transport.StoreError, match="password"):
         ids({**rabbitmq, "username": "guest", "password": "not-this-one"})
+
+
+@pytest.mark.parametrize("limit", [1, 3])
+def test_previews_do_not_use_up_a_delivery_limit(rabbitmq, channel, limit):
+    arguments = {"x-queue-type": "quorum", "x-dead-letter-exchange": "x", "x-max-length": 99}
+    channel.queue_declare(
+        rabbitmq["queue"], durable=True, arguments={**arguments, "x-delivery-limit": limit}
+    )
+    transport.get.writer(**rabbitmq).write(rows(0, 5))
+    for _ in range(limit + 3):
+        with transport.get.reader(**rabbitmq) as reader:
+            assert len(reader.read(limit=2)) == 2
+            reader.discover()
+    assert sorted(ids(rabbitmq)) == list(range(5))

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import PositiveFloat
+from pydantic import NonNegativeInt, PositiveFloat
 
 from transport.contract import Provider
 from transport.options import Options, Secret
@@ -25,6 +25,8 @@ class RabbitOptions(Options):
     """The user's password."""
     format: Literal["json", "text"] = "json"
     """How a reader takes a message: as JSON, or as text in a column named `body`."""
+    delivery_limit: NonNegativeInt | None = None
+    """A quorum queue's `delivery-limit`, if a policy sets it: the broker does not tell of those."""
     timeout: PositiveFloat = 60
     """Seconds to wait for the broker."""
 

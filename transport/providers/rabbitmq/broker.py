@@ -1,5 +1,6 @@
 """Connects to a RabbitMQ broker."""
 
+import re
 from typing import Any
 
 import pika
@@ -10,6 +11,10 @@ from transport.errors import StoreError
 from transport.providers.rabbitmq import RabbitOptions
 
 _NOT_FOUND = 404
+_DEFAULT_DELIVERY_LIMIT = 20
+_DIFFERENCE = re.compile(
+    r"arg '(x-[\w-]+)'.* current is (?:the value )?'(.*?)'(?: of type '(\w+)')?$"
+)
 
 
 def connect(options: RabbitOptions) -> Any:
@@ -40,3 +45,26 @@ def waiting_in(channel: Any, queue: str, timeout: float) -> int | None:
             raise
         return None
     return int(declared.method.message_count)
+
+
+def delivery_limit(connection: Any, queue: str, timeout: float) -> int:
+    """How often a message may return to an existing quorum queue before it is dropped.
+
+    AMQP shows a queue's arguments only one at a time, in its refusal of a declaration that differs.
+    """
+    known: dict[str, Any] = {"x-queue-type": "quorum"}
+    while "x-delivery-limit" not in known:
+        try:
+            channel = connection.channel(timeout)
+            channel.queue_declare(queue, durable=True, arguments=known, timeout=timeout)
+            break
+        except ChannelClosedByBroker as error:
+            found = _DIFFERENCE.search(error.reply_text)
+        if not found or found[1] in known:
+            break
+        name, value, value_type = found.groups()
+        is_number = value_type != "longstr" and value.lstrip("-").isdecimal()
+        known[name] = (
+            int(value) if is_number else value == "true" if value_type == "bool" else value
+        )
+    return int(known.get("x-delivery-limit", _DEFAULT_DELIVERY_LIMIT))

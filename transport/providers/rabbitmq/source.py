@@ -74,6 +74,11 @@ class RabbitSource(Source):
                 for table in self._tables(taken, scan, notes):
                     if scan.whole:
                         _previews[place] = taken.loan
+                    if count := taken.loan.at_delivery_limit:
+                        notes.add(
+                            f"{count} messages are at the queue's delivery limit. Unless they are "
+                            "committed, copies take their place at the end of the queue."
+                        )
                     yield Batch(scan.stream, table)
         except Exception:
             self.close()
