@@ -3,6 +3,7 @@ import re
 import threading
 import time
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -298,3 +299,34 @@ def test_a_job_sends_its_bookmark(serve, tmp_path, pattern, sent):
     for _ in range(2):
         transport.get.etl(source, target, name="visits", cursor="at", key="id").run()
     assert [site.asked[0].query, site.asked[-1].query] == [{}, {"since": sent}]
+
+
+@pytest.mark.parametrize(
+    "parent",
+    ["/users", [1, 2], iter([{"id": 1}, {"id": 2}]), pd.DataFrame({"id": [1.0, 2.0]})],
+    ids=["endpoint", "values", "iterator", "frame"],
+)
+def test_a_job_reads_only_the_new_rows_of_each_child(serve, tmp_path, parent):
+    orders = {"/users/1/orders": [], "/users/2/orders": [{"id": 0, "n": 5}]}
+
+    def answer(asked):
+        if asked.path == "/users":
+            return rows(1, 3)
+        return {"orders": [row for row in orders[asked.path] if row["n"] >= asked.number("since")]}
+
+    site = serve(answer)
+    source = {"url": site.url + "/users/{id}/orders", "parent": parent, "cursor_param": "since"}
+    target = {"database": str(tmp_path / "t.db"), "table": "t"}
+    job = transport.get.etl(source, target, name="orders", cursor="n")
+    job.run()
+    orders["/users/1/orders"].append({"id": 1, "n": 6})
+    job.run()
+    assert site.asked[-1].query == {"since": "5"}
+    held = transport.get.reader(**target).read(columns=["id", "parent_id"])
+    assert held.to_dict("list") == {"id": [0, 1], "parent_id": [2, 1]}
+
+
+def test_a_placeholder_leads_into_the_parents_objects(serve):
+    url = serve(rows(0, 1)).url + "/sites/{site.code}"
+    frame = transport.get.reader(url, parent=[{"site": {"code": "A"}}]).read()
+    assert frame.to_dict("records") == [{"id": 0, "parent_site__code": "A"}]

@@ -29,33 +29,34 @@ def parent_options(child: HttpOptions) -> HttpOptions | None:
     return validate(HttpOptions, {**inherited, **given, "url": url}, "parent=")
 
 
-def given_rows(parent: Any) -> Iterable[Mapping[str, Any]]:
-    rows: Iterable[Mapping[str, Any]] = (
-        parent.to_dict("records") if hasattr(parent, "to_dict") else parent
-    )
-    return rows
-
-
-def child_addresses(
-    template: str, parents: Iterable[Mapping[str, Any]]
-) -> Iterator[tuple[str, dict[str, Any]]]:
+def child_addresses(template: str, parents: Iterable[Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each distinct address, with the `parent_` columns that its rows get."""
     names, seen = PLACEHOLDER.findall(template), set()
     for number, row in enumerate(parents, 1):
-        if not isinstance(row, Mapping):
-            raise SettingsError("The rows of parent= are dicts, as in [{'id': 1}].")
+        values = {name: _value(row, name, number, alone=len(set(names)) == 1) for name in names}
         url = template
-        for name in names:
-            url = url.replace(f"{{{name}}}", _segment(row, name, number))
+        for name, value in values.items():
+            url = url.replace(f"{{{name}}}", _segment(value, name, number))
         if url not in seen:
             seen.add(url)
-            yield url, {f"parent_{name}": row[name] for name in names}
+            yield url, {f"parent_{name.replace('.', '__')}": v for name, v in values.items()}
 
 
-def _segment(row: Mapping[str, Any], name: str, number: int) -> str:
-    if name not in row:
-        raise NotFoundError(f"Row {number} of the parent has no {name!r}. {suggestion(name, row)}")
-    value = row[name]
+def _value(row: Any, name: str, number: int, *, alone: bool) -> Any:
+    """A field of the row, where dots lead into objects. A lone placeholder takes bare values too."""
+    if not isinstance(row, Mapping) and not alone:
+        raise SettingsError("With several placeholders, the rows of parent= must be dicts.")
+    value = row
+    for key in () if not isinstance(row, Mapping) else [name] if name in row else name.split("."):
+        if not isinstance(value, Mapping) or key not in value:
+            hint = suggestion(key, value if isinstance(value, Mapping) else row)
+            raise NotFoundError(f"Row {number} of the parent has no {name!r}. {hint}")
+        value = value[key]
+    # pandas turns whole numbers into floats once their column has held a null.
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _segment(value: Any, name: str, number: int) -> str:
     # Escaping does not help the dots: servers and requests alike read %2E%2E as "go up".
     if value is None or as_text(value) in {"", ".", "..", "nan", "<NA>"}:
         raise DataError(

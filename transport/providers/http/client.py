@@ -262,7 +262,7 @@ class Client:
         elif isinstance(cause, TimeoutError):
             problem = f"timed out after {self._settings.timeout:g} seconds. Raise timeout="
         elif _never_connected(error):
-            problem = f"could not connect ({detail}). Check url= and proxies="
+            problem = f"could not connect ({detail}). Check the server, then url= and proxies="
         else:
             problem = f"got a response that was cut off or damaged ({detail}). Try again later"
         times = f", tried {tries} times," if tries > 1 else ""

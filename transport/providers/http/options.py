@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -177,6 +177,17 @@ def _paging(given: Any) -> Any:
     return _by_type(given, _PAGING, "paginate")
 
 
+def _parent(given: Any) -> Any:
+    if given is None or isinstance(given, str | Mapping):
+        return given
+    if hasattr(given, "to_dict") and hasattr(given, "columns"):
+        return given.to_dict("records")
+    if not isinstance(given, Iterable):
+        raise ValueError("give an address, a dict of settings, a DataFrame, or a list")
+    # An iterator would be empty at the second read.
+    return list(given)
+
+
 class Connection(Options):
     url: Address
     """The address. With `parent`, each `{name}` in it is filled from a row of the parent."""
@@ -228,7 +239,7 @@ class HttpOptions(Connection, FormatOptions):
     """The parameter in which an incremental read sends its bookmark."""
     cursor_format: str = "{}"
     """How the bookmark is written: text round `{}`, a strftime pattern, `unix` or `unix_ms`."""
-    parent: Any = None
+    parent: Annotated[Any, PlainValidator(_parent)] = None
     """An endpoint's address or settings, or rows. `url` is read once for each of its rows."""
     batch_size: PositiveInt | None = None
     """The rows that a writer sends in one request: by default 1,000, and all of them in a PUT."""

@@ -140,6 +140,8 @@ class Endpoint:
                 f"{where} answered {page.response.status}, but its body reports an error"
                 f"{self.client.quoted(page.response)}. To read that body, give records='@'."
             )
+        if self.path is None and records.is_empty_page(payload):
+            return replace(page, payload=payload, records=[])
         if self.path is None:
             self.path = records.obvious_path(payload, where)
             if self.path != records.ITSELF:
@@ -162,6 +164,8 @@ class Endpoint:
             return self.path == records.ITSELF and bool(keys) and self._first_keys == set()
         # Some servers leave out a list that is empty.
         known = self._first_keys
+        if records.is_empty_page(payload):
+            return known is None and bool(keys)
         return keys is None or bool(records.lists_in(payload)) or not keys <= (known or set())
 
 

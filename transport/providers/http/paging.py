@@ -10,6 +10,7 @@ import jmespath
 
 from transport.errors import DataError, SettingsError, StoreError
 from transport.providers.http.client import StatusError
+from transport.providers.http.links import header_link, standard_link
 from transport.providers.http.options import (
     CursorPaging,
     LinkPaging,
@@ -21,11 +22,13 @@ from transport.providers.http.options import (
 from transport.providers.http.overlap import overlapped
 from transport.providers.http.pages import Call, Endpoint, Page
 from transport.providers.http.records import is_bundle
-from transport.providers.http.signs import Signs, header_link, is_count, standard_link
+from transport.providers.http.signs import Signs, is_count
+from transport.providers.http.suggestions import suggestion_for
 from transport.providers.http.urls import shares_origin, shown
 
 _MOST_EMPTY_PAGES = 1000
 _PAST_THE_END = {400, 404, 416}
+_POINTS_ON = "points to another page"
 
 
 def pages_of(endpoint: Endpoint, call: Call, limit: int | None = None) -> Generator[Page]:
@@ -99,6 +102,9 @@ class _Walk:
         yield page
         while (following := self._after(page)) is not None:
             empty = 0 if page.count else empty + 1
+            # CKAN points on from every page, even an empty one.
+            if empty and self._rows and self._reached_total() and self._totals[0] >= self._rows:
+                return
             if (following.url, repr(following.body)) in seen or empty > _MOST_EMPTY_PAGES:
                 # Solr and CouchDB mark the end with an empty page that keeps its cursor.
                 if empty == 1 and isinstance(paging, CursorPaging):
@@ -119,7 +125,7 @@ class _Walk:
                     cursor = page.response.headers.get(paging.header)
                 else:
                     cursor = jmespath.search(paging.path or "", page.payload)
-                if not cursor or self._signs.more is False:
+                if not cursor or cursor == "null" or self._signs.more is False:
                     return None
                 return self._call.with_values({paging.param: cursor}, paging.sent_in)
             case LinkPaging():
@@ -204,20 +210,43 @@ class _Walk:
         return bool(trusted) and self._reached_total() and not self._signs.more
 
     def require_complete(self) -> None:
+        evidence, alone = self._evidence_of_more(), self._pages == 1
+        if alone and (evidence or self._may_be_more()):
+            self._require_single_page(evidence)
+        elif evidence:
+            raise self._incomplete(
+                evidence, "Read again if the data was changing. Otherwise check paginate="
+            )
+        self._check_surplus()
+
+    def _evidence_of_more(self) -> str | None:
         signs, totals, alone = self._signs, self._totals, self._pages == 1
+        if signs.more:
+            return "says that there are more"
+        if totals and self._skipped is not None and self._skipped + self._rows < min(totals):
+            return f"says that there are {min(totals):,}"
+        if alone and signs.pages > 1 and self._skipped == 0:
+            return f"says that there are {signs.pages:,} pages"
         doubtful = alone and not signs.total(doubtful=False)
         token = signs.token(doubtful=doubtful) if signs.more is None else None
-        if signs.more:
-            raise self._incomplete("says that there are more")
-        if totals and self._skipped is not None and self._skipped + self._rows < min(totals):
-            raise self._incomplete(f"says that there are {min(totals):,}")
-        leads_on = token or header_link(self._last)
         # After a first page, a server may point on from an empty page or from the last row.
-        if leads_on and (alone or (self._last.count and not self._reached_total())):
-            raise self._incomplete("points to another page")
-        if alone and signs.pages > 1 and self._skipped == 0:
-            raise self._incomplete(f"says that there are {signs.pages:,} pages")
-        self._check_surplus()
+        heeded = alone or (self._last.count and not self._reached_total())
+        return _POINTS_ON if heeded and (token or header_link(self._last)) else None
+
+    def _may_be_more(self) -> bool:
+        settled = self._signs.more is False or self._signs.total(doubtful=False)
+        return not settled and type(self._paging) is Paging and self._signs.may_be_more
+
+    def _require_single_page(self, evidence: str | None) -> None:
+        """A hint counts if rows turn up behind it. A pointer counts unless it leads to none."""
+        if evidence == _POINTS_ON and not self._last.count and self._totals == [0]:
+            return
+        found = suggestion_for(self._endpoint, self._call, self._last)
+        counted = self._signs.total(doubtful=False) and self._reached_total()
+        idle = found.found_nothing or (counted and not found.works and self._call.method == "GET")
+        if found.works or (evidence and not (evidence == _POINTS_ON and idle)):
+            advice = f"{'Give' if found.works else 'Try'} paginate={found.paginate!r}"
+            raise self._incomplete(evidence or "has more", advice)
 
     def _check_surplus(self) -> None:
         totals, notes = self._totals, self._endpoint.notes
@@ -235,11 +264,7 @@ class _Walk:
                 "during the read. Rows that moved between pages may be missing or doubled."
             )
 
-    def _incomplete(self, evidence: str) -> DataError:
-        suggested = self._signs.suggested_paging(self._last, self._call)
-        advice = f"Try paginate={suggested!r}"
-        if self._pages > 1:
-            advice = "Read again if the data was changing. Otherwise check paginate="
+    def _incomplete(self, evidence: str, advice: str) -> DataError:
         return DataError(
             f"{self._where} gave {self._rows:,} rows and {evidence}, with no known way to the "
             f"next page. {advice}. For the first page alone, give paginate=False."

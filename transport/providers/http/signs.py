@@ -1,87 +1,54 @@
-"""What a response says about other pages: next links, totals, and signs that there is more."""
+"""What a response says about other pages: totals, cursors, and signs that there is more."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import jmespath
+import msgspec
 
-from transport.providers.http.pages import Call, Page
-from transport.providers.http.records import ITSELF, path_of
+from transport.providers.http.pages import Page
+from transport.providers.http.records import AFTER_HEADING, ITSELF, is_bundle, path_of
+from transport.providers.http.urls import query_of
+from transport.values.json_values import decode
 
-_QUOTED = r'"(?:[^"\\]|\\.)*"'
-_LINK = re.compile(rf'<([^>]*)>((?:{_QUOTED}|[^,<"])*)')
-_LINK_PARAMETER = re.compile(rf";\s*([\w*-]+)\s*=\s*({_QUOTED}|[^;]*)")
-_STANDARD_LINKS = (
-    "links.{0}.href", "links.{0}", "_links.{0}.href", "_links.{0}[0].href", "_links.{0}",
-    '"@odata.{0}Link"', '"odata.{0}Link"', '"@{0}Link"', "{0}Link", "d.__{0}",
-    "link[?relation=='{0}'].url | [0]", "links[?rel=='{0}'].href | [0]", "{0}",
-)  # fmt: skip
-
-
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(text.split())
-
-
-# Names are compared in lower case, without punctuation. Earlier ones are preferred.
-_ENVELOPES = _names(
-    "meta metadata pagination paging page pageinfo info links responsemetadata cursor cursors "
-    "next nextpage total summary"
+# Names are matched whole, in lower case and without punctuation.
+_ENVELOPE = (
+    r".*(meta|metadata|pagination|paging|info)|pager?|pages|pageable|links|cursors?|continue"
 )
-_MORE = _names(
-    "hasmore hasnext hasnextpage hasmorepages hasmoreresults hasmoreitems more moreresults "
-    "morerecords moreavailable"
-)
-_NO_MORE = _names("islast islastpage lastpage last")
+_MORE = r"(has)?more(pages|results?|items.*|records|rows|data|available)?|hasnext(page)?"
+_NO_MORE = r"(is)?last(page)?|endofstream"
 # These can only say that there is more. The opposite value does not promise the end.
-_CUT_SHORT = _names("truncated istruncated exceededtransferlimit")
-_NEXT = _names(
-    "nexturl nexturi nextlink nextpageurl nextpageuri nextrecordsurl nextcursor nextpagetoken "
-    "nexttoken nextpagecursor nextcursormark continuationtoken continuation nextmarker nextkey "
-    "nextoffset nextpage next"
+_CUT_SHORT = r"(is)?truncated|exceededtransferlimit"
+_NEXT = (
+    r"next(page|records|results?|batch)?(ur[li]|link|href|cursor|cursormark|token|marker|key|start"
+    r"|offset|number)?|.*continu(e|ation|ationtoken)|pagination(key|token)|lastevaluatedkey|locator"
 )
-_PERHAPS_NEXT = _names("endcursor cursor after scrollid bookmark offset")
-_TOTALS = _names(
-    "totalcount totalresults totalitems totalrecords totalelements totalrows totalsize "
-    "totalentries totalhits odatacount numfound nbhits numbermatched recordstotal total"
+_PERHAPS_NEXT = r"(end|after)?cursor|after|scrollid|bookmark|offset|marker|pagetoken"
+_TOTAL = (
+    r"(hydra)?total(count|results|items|records|elements|rows|size|entries|hits|docs"
+    r"|(result|record|item|row)s?count)?|odatacount|numfound|nbhits|hitcount|numbermatched"
+    r"|recordstotal"
 )
-_PERHAPS_TOTALS = _names("count recordcount resultcount")
-_PAGES = _names("totalpages pagecount numpages nbpages pages lastpage")
-_PAGE_NUMBERS = _names("page currentpage pagenumber pageno")
-_OFFSETS = _names("offset skip startat start startindex from")
-_CURSOR_PARAMETERS = {"nextpagetoken": "pageToken", "endcursor": "after", "after": "after"}
-
-
-def header_link(page: Page, relation: str = "next") -> str | None:
-    """A target of the Link header. Commas and semicolons inside an address are part of it."""
-    for target, parameters in _LINK.findall(page.response.headers.get("Link", "")):
-        for name, value in _LINK_PARAMETER.findall(parameters):
-            if name.lower() == "rel" and relation in value.strip('" ').lower().split():
-                return str(target).strip()
-    return None
-
-
-def standard_link(page: Page, path: str | None, relation: str = "next") -> str | None:
-    """The link that the Link header, JSON:API, HAL, OData, FHIR or a top-level key gives."""
-    if link := header_link(page, relation):
-        return link
-    if isinstance(page.payload, dict) and path != ITSELF:
-        for place in _STANDARD_LINKS:
-            link = jmespath.search(place.format(relation), page.payload)
-            if link and isinstance(link, str) and (place != "{0}" or _is_address(link)):
-                return link
-    return None
-
-
-def _is_address(value: Any) -> bool:
-    return isinstance(value, str) and bool(re.match(r"https?://|[/?]|[\w./-]*\?\w", value))
+_PERHAPS_TOTAL = r"(record|result)?count"
+_PAGES = r"totalpages|pagecount|numpages|nbpages|pages|lastpage"
+_SIZE = r"limit|perpage|pagesize|maxresults|itemsperpage"
+_SURELY_PAGING = r"hasmore.*|hasnext.*|next(page.*|cursor|token)|continuationtoken|totalpages"
+"""No record is likely to have a field of these names, so they count wherever they are."""
+_ALSO_FIELDS = r"total|count|pages|done|last"
+_PARTS_OF_NEXT = r"href|ur[li]|link|after|startingafter|cursor|token|offset"
+_PAGING_HEADER = re.compile(r"(?i)total|next|more|continuation|pagination|pages|locator")
+_HEADER_PREFIX = re.compile(r"(?i)^(x-)?(wp-|ms-|sforce-)?(pagination-)?")
+_SOCRATA_DEFAULT_ROWS = 1000
+_DEEPEST = 5
 
 
 @dataclass(frozen=True)
 class Sign:
     name: str
     """Without case or punctuation."""
+    key: str
     place: str
     """A JMESPath expression, or the name of a header."""
     value: Any
@@ -92,72 +59,68 @@ class Signs:
     """The values that stand beside a page's rows, in its body and its headers."""
 
     def __init__(self, page: Page, path: str | None) -> None:
-        self._signs = [
-            Sign(_folded(name.lower().removeprefix("x-").removeprefix("wp-")), name, value, True)
-            for name, value in page.response.headers.items()
-            if re.search("(?i)total|next|has-more|continuation", name)
-        ]
-        if span := re.search(
-            r"^(items )?\d+-\d+/(\d+)", page.response.headers.get("Content-Range", "")
-        ):
-            self._signs.append(Sign("total", "Content-Range", span[2], True))
-        if isinstance(page.payload, dict):
-            beside = _beside_rows(page.payload, (), re.findall(r"\w+", path or ""))
-            # In a document that is one row, a total or a cursor is likelier to be a column.
-            self._signs += (sign for sign in beside if path != ITSELF or sign.name == "hasmore")
+        self._page, payload = page, page.payload
+        self._signs = list(_in_headers(page))
+        self._fields: list[Sign] = []
+        if path == AFTER_HEADING and isinstance(payload, list) and isinstance(payload[0], dict):
+            self._signs += (Sign(_folded(k), k, f"[0].{k}", v) for k, v in payload[0].items())
+        if not isinstance(payload, dict):
+            return
+        is_record = "id" in payload and not is_bundle(payload)
+        for sign in _beside_rows(payload, (), re.findall(r"\w+", path or ""), path != ITSELF):
+            # An invoice has a total and a book has pages, beside a list of their own.
+            is_field = (
+                is_record and sign.place == sign.key and re.fullmatch(_ALSO_FIELDS, sign.name)
+            )
+            (self._fields if is_field else self._signs).append(sign)
 
-    def _find(self, names: tuple[str, ...], test: Any) -> Sign | None:
-        found = (s for name in names for s in self._signs if s.name == name and test(s.value))
-        return next(found, None)
+    def find(self, names: str, test: Callable[[Any], Any]) -> Sign | None:
+        """The matching sign with the longest name, which is the least likely to mean otherwise."""
+        found = (s for s in self._signs if re.fullmatch(names, s.name) and test(s.value))
+        return max(found, key=lambda sign: len(sign.name), default=None)
 
     @property
     def more(self) -> bool | None:
         """What a flag such as `has_more` says, if there is one."""
-        cut_short = self._find(_CUT_SHORT, lambda value: value is True)
-        if cut_short or self._find(("done",), lambda value: value is False):
+        if self.find(_CUT_SHORT, lambda v: v is True) or self.find("done", lambda v: v is False):
             return True
         for names, meaning in ((_MORE, True), (_NO_MORE, False)):
-            if flag := self._find(names, lambda value: str(value).lower() in {"true", "false"}):
+            if flag := self.find(names, lambda value: str(value).lower() in {"true", "false"}):
                 return (str(flag.value).lower() == "true") == meaning
         return None
 
-    def token(self, *, doubtful: bool) -> Sign | None:
+    def token(self, *, doubtful: bool, test: Callable[[Any], Any] = bool) -> Sign | None:
         """A value that leads to another page. A `doubtful` one may only echo this page's."""
-        sure = self._find(_NEXT, lambda value: value and str(value) not in {"0", "-1"})
+        sure = self.find(_NEXT, lambda v: test(v) and str(v) not in {"0", "-1", "null"})
         if sure or not doubtful:
             return sure
-        return self._find(_PERHAPS_NEXT, lambda v: v and isinstance(v, str) and not v.isdigit())
+        return self.find(_PERHAPS_NEXT, lambda v: test(v) and type(v) is str and not v.isdigit())
 
     def total(self, *, doubtful: bool) -> Sign | None:
         """The number of rows in all. A `doubtful` one may only count this page's."""
-        return self._find(_TOTALS + _PERHAPS_TOTALS if doubtful else _TOTALS, is_count)
+        sure = self.find(_TOTAL, is_count)
+        return sure or (self.find(_PERHAPS_TOTAL, is_count) if doubtful else None)
 
     @property
     def pages(self) -> int:
-        found = self._find(_PAGES, is_count)
+        found = self.find(_PAGES, is_count)
         return int(found.value) if found else 0
 
-    def suggested_paging(self, page: Page, call: Call) -> dict[str, Any]:
-        """The `paginate=` that would probably work."""
-        if header_link(page):
-            return {"type": "link"}
-        token, total = self.token(doubtful=True), self.total(doubtful=True)
-        if token and _is_address(token.value) and not token.in_header:
-            return {"type": "next_url", "path": token.place}
-        if token and not (token.name in {"nextpage", "nextoffset"} and is_count(token.value)):
-            key = re.sub(r"(?i)^(x-)?(next[-_]?)?", "", token.place.rpartition(".")[2].strip('"'))
-            key = key.lower().replace("-", "_") if token.in_header else key[:1].lower() + key[1:]
-            usual = _CURSOR_PARAMETERS.get(token.name) if "_" not in key else None
-            origin = "header" if token.in_header else "path"
-            return {"type": "cursor", origin: token.place, "param": usual or key or "cursor"}
-        counted = {"total": total.place} if total and not total.in_header else {}
-        offset, number = self._find(_OFFSETS, is_count), self._find(_PAGE_NUMBERS, is_count)
-        numbered = number or self.pages or call.value_of("page") or token
-        if numbered and not offset and not (token and token.name == "nextoffset"):
-            start = 0 if number and int(number.value) == 0 else 1
-            return {"type": "page", "param": "page", "start": start, **counted}
-        name = offset.place.rpartition(".")[2] if offset else "offset"
-        return {"type": "offset", "param": name, **counted}
+    @property
+    def from_socrata(self) -> bool:
+        return any(name.lower().startswith("x-soda2-") for name in self._page.response.headers)
+
+    @property
+    def may_be_more(self) -> bool:
+        """The page is as long as it can be, or has a field that might be a total."""
+        page = self._page
+        if any(s.value is False or is_count(s.value) for s in self._fields):
+            return True
+        if self.from_socrata:
+            chosen = any("limit" in f"{n}{v}".lower() for n, v in query_of(page.response.url))
+            return not chosen and page.count == _SOCRATA_DEFAULT_ROWS
+        size = self.find(_SIZE, is_count)
+        return size is not None and 0 < int(size.value) <= page.count
 
 
 def is_count(value: Any) -> bool:
@@ -168,13 +131,45 @@ def _folded(name: str) -> str:
     return re.sub(r"[^a-z]", "", name.lower())
 
 
-def _beside_rows(value: dict[str, Any], keys: tuple[str, ...], route: list[str]) -> Iterator[Sign]:
+def _in_headers(page: Page) -> Iterator[Sign]:
+    headers = page.response.headers
+    for name in filter(_PAGING_HEADER.search, headers):
+        key = _HEADER_PREFIX.sub("", name)
+        yield Sign(_folded(key), key.lower().replace("-", "_"), name, headers[name], True)
+    if span := re.match(r"(items )?\d+-\d+/(\d+)", headers.get("Content-Range", "")):
+        yield Sign("total", "total", "Content-Range", span[2], True)
+    if headers.get("X-Pagination", "").startswith("{"):
+        with suppress(msgspec.DecodeError):
+            for key, value in decode(headers["X-Pagination"].encode()).items():
+                if not re.fullmatch(_NEXT, _folded(key)):
+                    yield Sign(_folded(key), key, "X-Pagination", value, True)
+
+
+def _beside_rows(
+    value: dict[str, Any], keys: tuple[str, ...], route: list[str], about_rows: bool
+) -> Iterator[Sign]:
+    """An object is `about_rows` if it leads to them, or has a name such as `pagination`."""
+    outer = _folded(keys[-1]) if keys else ""
     for key, item in value.items():
-        name = _folded(key)
-        if isinstance(item, dict):
-            if len(keys) < 5 and (name in _ENVELOPES or key in route):
-                yield from _beside_rows(item, (*keys, key), route)
-        elif not isinstance(item, list):
-            outer = _folded(keys[-1]) if keys else ""
-            wrapped = outer in {"next", "nextpage", "total"} and name in {"value", "href", "uri"}
-            yield Sign(outer if wrapped else name, path_of((*keys, key)), item)
+        name, place = _folded(key), (*keys, key)
+        if isinstance(item, dict) and name != "lastevaluatedkey":
+            named = key in route or (bool(route) and re.fullmatch(_ENVELOPE, name))
+            part = about_rows and name in {"next", "nextpage", "total"}
+            # An object with a list of its own speaks of that list.
+            other = bool(route) and any(isinstance(each, list) for each in item.values())
+            if len(keys) < _DEEPEST and (named or part or not other):
+                inner = _beside_rows(item, place, route, bool(named or part))
+                yield from inner if named or part else _sure_of_more(inner)
+        elif isinstance(item, list):
+            continue
+        elif about_rows and outer in {"next", "nextpage"}:
+            if re.fullmatch(_PARTS_OF_NEXT, name):
+                yield Sign("next", key, path_of(place), item)
+        elif about_rows or re.fullmatch(_SURELY_PAGING, name):
+            is_total = (outer, name) == ("total", "value")
+            yield Sign("total" if is_total else name, key, path_of(place), item)
+
+
+def _sure_of_more(signs: Iterator[Sign]) -> Iterator[Sign]:
+    """From an object that may be about something else, nothing that could end the read."""
+    return (sign for sign in signs if sign.value and not re.fullmatch(_NO_MORE, sign.name))

@@ -169,7 +169,7 @@ class HttpSource(Source):
 
     def _parents(self, notes: Notes) -> Iterator[Any]:
         if self._parent is None:
-            yield from children.given_rows(self._options.parent)
+            yield from self._options.parent
             return
         parent = HttpSource(self._parent)
         with Client(self._parent) as client:
