@@ -52,7 +52,7 @@ def main():
     parser.add_argument("suites", nargs="*", choices=SUITES)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--only", default="", help="a pattern for the names of the cases to run")
-    parser.add_argument("--seconds", type=float, default=3, help="repeat each until this is spent")
+    parser.add_argument("--seconds", type=float, default=1, help="repeat each until this is spent")
     parser.add_argument("--cpu", action="store_true", help="also print CPU time")
     arguments = parser.parse_args()
     print("| Job | transport | Peak memory | Times faster than |\n|---|---|---|---|")

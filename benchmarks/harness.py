@@ -84,7 +84,7 @@ class Bench(ExitStack):
         return self.enter_context(mariadb_server())
 
     def time(self, case, contender):
-        """The best of several runs after a warm-up. A run that uses up the time stands alone."""
+        """The best of several runs, of which the first is a warm-up."""
         result = self.folder / "result.arrow"
         result.unlink(missing_ok=True)
         task = {**vars(contender), "variables": case.variables, "result": result}

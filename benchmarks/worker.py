@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 
 MOST_RUNS = 25
+# A first run of this length gains nothing from a warm-up, so it stands alone.
+LONG_SECONDS = 6
 
 
 def command(task):
@@ -41,13 +43,19 @@ def save(result, path):
         file.write_table(table)
 
 
+def wants_another(runs, seconds):
+    if len(runs) < 2:
+        return not runs or runs[0][0] < LONG_SECONDS
+    return len(runs) < MOST_RUNS and sum(wall for wall, _ in runs[1:]) < seconds
+
+
 def main():
     task = json.load(sys.stdin)
     scope = dict(task["variables"])
     exec(task["setup"], scope)
     code = None if isinstance(task["run"], list) else compile(task["run"], task["name"], "exec")
     runs, megabytes = [], 0
-    while len(runs) < MOST_RUNS and sum(wall for wall, _ in runs) < task["seconds"]:
+    while wants_another(runs, task["seconds"]):
         scope.pop("result", None)
         exec(task["before"], scope)
         wall, cpu = time.perf_counter(), cpu_seconds()

@@ -33,3 +33,10 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
     links = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_reference_is_what_the_code_gives():
+    from docs.write_reference import pages
+
+    stale = [path.name for path, text in pages().items() if path.read_text() != text]
+    assert not stale, "run: make reference"
