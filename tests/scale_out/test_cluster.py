@@ -288,3 +288,15 @@ def test_a_partition_is_tried_again_after_a_failure_of_the_store(dask_client, po
     target, address = postgresql | {"table": "t"}, dask_client.scheduler.address
     transport.get.etl(path, target, plugins=[plugin], scheduler=address).run()
     assert stored(target).id.tolist() == list(range(140_000))
+
+
+def test_a_failure_in_the_users_own_graph_writes_nothing(dask_client, postgresql):
+    def failing(frame):
+        if 29 in set(frame.id):
+            raise ValueError("no good")
+        return frame
+
+    frame = lazy(numbers(0, 30)).map_partitions(failing, meta=numbers(0, 0))
+    with pytest.raises(transport.TransportError, match="no good"):
+        transport.get.writer(**postgresql).write(frame, "t")
+    assert not list(transport.get.reader(**postgresql).discover())

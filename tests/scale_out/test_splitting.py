@@ -2,8 +2,11 @@
 
 import datetime as dt
 import gc
+import socket
 from decimal import Decimal
 
+import dask
+import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,6 +15,7 @@ import pytest
 import transport
 from tests.support.databases import postgresql_connection
 from transport.errors import PluginError, SettingsError, StoreError
+from transport.frames import to_frame
 
 ROWS = 60
 
@@ -104,8 +108,10 @@ def test_a_query_is_split_only_on_request(postgresql):
 
 
 def test_what_cannot_be_split_says_so(tmp_path):
-    with pytest.raises(SettingsError, match="http provider cannot be split"):
-        transport.get.reader("http://127.0.0.1:9/never-asked").dask()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        reader = transport.get.reader(f"http://127.0.0.1:{silent.getsockname()[1]}/rows")
+        with pytest.raises(SettingsError, match="http provider cannot be split"):
+            reader.dask()
     transport.get.writer(tmp_path / "a.sqlite").write({"flag": [True]}, "t")
     with pytest.raises(SettingsError, match="cannot be split"):
         transport.get.reader(tmp_path / "a.sqlite").dask()
@@ -167,3 +173,56 @@ def test_a_frame_is_written_with_no_cluster(tmp_path):
         back = transport.get.reader(tmp_path / name).read()
         pd.testing.assert_frame_equal(back, transport.get.reader(path).read())
     assert len(list((tmp_path / "parts").iterdir())) == 3
+
+
+def test_every_kind_of_column_is_written_as_a_plain_frame_is(database):
+    rows = to_frame(visits()).assign(
+        at=pd.date_range("2024-03-30", periods=ROWS, freq="1001ms", tz="Europe/Berlin"),
+        took=pd.to_timedelta(range(ROWS), unit="s"),
+        flag=pd.array([None, True, False] * (ROWS // 3)),
+        group=pd.Categorical(["a", "b"] * (ROWS // 2)),
+        nothing=None,
+    )
+    writer, reader = transport.get.writer(**database), transport.get.reader(**database)
+    writer.write(rows, "plain")
+    with dask.config.set({"dataframe.convert-string": False}):
+        writer.write(dd.from_pandas(rows, npartitions=3), "lazy")
+    assert reader.arrow("lazy").equals(reader.arrow("plain"))
+    writer.write(reader.dask("lazy").assign(one=1), "lazy", if_exists="replace")
+    assert reader.read("lazy").drop(columns="one").sort_values("id").id.tolist() == rows.id.tolist()
+
+
+def test_postgresql_types_and_schemas(postgresql):
+    writer = transport.get.writer(**postgresql)
+    writer.execute("create type mood as enum ('low', 'high')")
+    columns = "u uuid primary key, n int generated always as identity, m mood, a int[], j jsonb"
+    for table in ("source", "copied"):
+        writer.execute(f"create table {table} ({columns})")
+    writer.execute(
+        "insert into source (u, m, a, j) select md5(g::text)::uuid, 'high', array[g, null], "
+        "jsonb_build_object('g', g) from generate_series(1, 40) g"
+    )
+    reader = transport.get.reader(**postgresql)
+    assert same_as_chunks(transport.get.reader(**postgresql, table="source"), "n") == [10] * 4
+    writer.write(reader.dask("source"), "copied")
+    writer.write(reader.dask("source").drop(columns="n"), "copied", if_exists="upsert", key="u")
+    assert reader.arrow("copied").sort_by("n").equals(reader.arrow("source").sort_by("n"))
+    writer.write(reader.dask("source"), "other.copied")
+    transport.get.writer(**postgresql, schema="third").write(reader.dask("source"), "t")
+    assert len(reader.read("other.copied")) == len(reader.read("third.t")) == 40
+
+
+def test_categories_and_indexes_reach_parquet(tmp_path):
+    rows = pd.DataFrame({"n": range(300), "word": [f"w{n // 100 * n}" for n in range(300)]})
+    frame = dd.from_pandas(rows.set_index("n"), npartitions=3).astype("category")
+    transport.get.writer(tmp_path / "out").write(frame)
+    back = transport.get.reader(tmp_path / "out").read()
+    assert back.to_dict("list") == rows.to_dict("list")
+
+
+def test_an_append_may_add_and_widen_parquet_columns(tmp_path):
+    writer = transport.get.writer(f"{tmp_path}/out/", if_exists="append", schema_changes="add")
+    writer.write(pa.table({"n": pa.array([1], pa.int8())}))
+    writer.write(dd.from_pandas(pd.DataFrame({"n": [2, 300], "more": [0.5, 1.5]}), npartitions=2))
+    back = transport.get.reader(tmp_path / "out").arrow().to_pydict()
+    assert back == {"n": [1, 2, 300], "more": [None, 0.5, 1.5]}

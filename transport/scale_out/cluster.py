@@ -58,28 +58,33 @@ class Cluster:
             for group in itertools.batched(tasks, size or 1, strict=False):
                 yield from compute(*group)
             return
-        futures = self.client.compute(list(tasks))[::-1]
+        waiting = dict(enumerate(self.client.compute(list(tasks))))
+        fetched: dict[int, Any] = {}
         try:
-            while futures:
-                yield self._awaited(futures[-1])
-                futures.pop()
+            for index in range(len(tasks)):
+                while index not in fetched:
+                    if self.stop.is_set():
+                        raise StoreError("The run was interrupted, and nothing was written.")
+                    # A result that is left on a worker is computed again if that worker dies.
+                    early = [] if large else [i for i, f in waiting.items() if f.done()]
+                    for each in early or [index]:
+                        if _arrives(waiting[each]):
+                            fetched[each] = waiting.pop(each).result()
+                yield fetched.pop(index)
+        except distributed.KilledWorker:
+            raise StoreError(
+                "Workers kept dying on one partition, so nothing was written. "
+                "Give them more memory, or use a larger npartitions."
+            ) from None
         finally:
             with suppress(Exception):
-                self.client.cancel(futures)
+                self.client.cancel(list(waiting.values()))
 
-    def _awaited(self, future: distributed.Future[Any]) -> Any:
-        while not self.stop.is_set():
-            try:
-                return future.result(_POLL_SECONDS)
-            except TimeoutError:
-                if future.status == "error":
-                    raise
-            except distributed.KilledWorker:
-                raise StoreError(
-                    "Workers kept dying on one partition, so nothing was written. "
-                    "Give them more memory, or use a larger npartitions."
-                ) from None
-        raise StoreError("The run was interrupted, and nothing was written.")
+
+def _arrives(future: distributed.Future[Any]) -> bool:
+    with suppress(TimeoutError):
+        future.exception(_POLL_SECONDS)
+    return bool(future.done())
 
 
 def current() -> Cluster:

@@ -179,11 +179,7 @@ def _converted(given: pd.Series[Any], dtype: Any) -> pd.Series[Any] | None:
         converted: pd.Series[Any] = given.astype(dtype)
     except TypeError, ValueError, OverflowError:
         return None
-    if (
-        given.dtype.kind == dtype.kind
-        and dtype.kind in "iub"
-        and dtype.itemsize >= given.dtype.itemsize
-    ):
+    if given.dtype.kind in "iub" and given.iloc[:0].convert_dtypes().dtype == dtype:
         return converted
     same = converted.isna().equals(given.isna())
     return converted if same and converted.dropna().tolist() == given.dropna().tolist() else None
