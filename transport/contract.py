@@ -95,6 +95,8 @@ class Batch:
     """The version of the stream that these rows belong to. See `Activation`."""
     cursor: str | None = None
     """The column that the source's own state follows, so that rows sent again can be recognised."""
+    native: Mapping[str, str] = field(default_factory=dict)
+    """The source's own types for columns that Arrow holds as text, for a sink of the same kind."""
 
 
 @dataclass(frozen=True)
