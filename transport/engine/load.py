@@ -1,6 +1,7 @@
 """The one loop that stages a read's events in sinks."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import pyarrow as pa
@@ -99,9 +100,10 @@ class Load:
         if event.stream not in self._streams:
             rules = self._rules_for(event)
             rules.check(self.provider)
-            if rules.stream in self.tables:
+            # Many stores take `Users` and `users` for one table.
+            if rules.stream.casefold() in map(str.casefold, self.tables):
                 raise SettingsError(
-                    f"Several tables would be written to {rules.stream!r}. "
+                    f"Several tables would be written to {rules.stream!r}, letter case aside. "
                     "Select one, or choose a target that holds several."
                 )
             self._streams[event.stream] = _StreamLoad(self.provider, self.sink, rules, self._notes)
@@ -162,7 +164,8 @@ class _StreamLoad:
         if rules.mode == "upsert":
             table = self._without_deleted(last_of_each_key(table, key), batch.deleted, key)
         if len(table):
-            self._sink.write(Batch(rules.stream, table, tuple(key)))
+            staged = replace(batch, stream=rules.stream, data=table, key=tuple(key))
+            self._sink.write(replace(staged, deleted=None, version=None))
             self.rows_written += len(table)
 
     def _without_deleted(self, table: pa.Table, marker: str | None, key: list[str]) -> pa.Table:
