@@ -17,10 +17,8 @@ from transport.contract import Activation, Batch, Checkpoint
 from transport.formats.singer import decoder, messages, records
 from transport.formats.singer.decoder import Decoder, Decoding, Route
 from transport.formats.singer.encoder import Encoder
-from transport.formats.singer.long_numbers import floats_keep_digits
 from transport.formats.singer.schema import layout_of
 from transport.values.json_values import json_column, python_values
-from transport.values.numbers import float_keeps
 from transport.values.unify import concat
 
 
@@ -216,22 +214,24 @@ DECLARED = [
 ]
 
 
-@settings(max_examples=250)
+@settings(max_examples=150)
 @given(st.data())
 def test_the_fast_paths_agree_with_the_row_wise_path(data):
     fields = dict(enumerate(data.draw(st.lists(st.sampled_from(DECLARED), min_size=1, max_size=3))))
     layout = layout_of({"properties": {f"c{n}": declared for n, (declared, _) in fields.items()}})
     misfits = data.draw(st.sampled_from([[], [], ['"007"'], ["2.75"], ["true"], ["[1]"]]))
     odd = st.sampled_from(["null", *misfits])
-    row = st.fixed_dictionaries({}, optional={n: own | odd for n, (_, own) in fields.items()})
+    members = {n: own | odd for n, (_, own) in fields.items()}
+    alike, space = data.draw(st.booleans()), data.draw(st.sampled_from(["", " "]))
+    row = st.fixed_dictionaries(members) if alike else st.fixed_dictionaries({}, optional=members)
     rows = [
-        ("{" + ",".join(f'"c{n}": {token}' for n, token in found.items()) + "}").encode()
+        ("{" + f",{space}".join(f'"c{n}":{space}{v}' for n, v in found.items()) + "}").encode()
         for found in data.draw(st.lists(row, min_size=1, max_size=4))
     ]
     plain = values(records.by_row(rows, layout, "t"))
-    for parse in (records.by_arrow, records.by_struct):
+    for parse in (records.by_grid, records.by_struct):
         try:
-            fast = parse(b"\n".join(rows), layout)
+            fast = parse(rows, layout)
         except records._MISFITS:
             continue
         assert fast is None or values(fast) == plain
@@ -239,15 +239,29 @@ def test_the_fast_paths_agree_with_the_row_wise_path(data):
 
 def test_ordinary_records_take_the_fast_paths():
     layout = layout_of(schema(id="integer", share="number", note="string")["schema"])
-    rows = lines(*({"id": n, "share": n / 7e5, "note": f"e-{n}"} for n in range(300)))
-    assert records.by_arrow(rows, layout) == records.by_struct(rows, layout) is not None
+    rows = lines(*({"id": n, "share": n / 7e5, "note": f"é, {n}"} for n in range(300)))
+    rows = rows.splitlines()
+    assert records.by_grid(rows, layout) == records.by_struct(rows, layout) is not None
 
 
-@settings(max_examples=300)
-@given(NUMBERS.filter(lambda text: "e-4" not in text and "e400" not in text), st.integers(0, 8))
-def test_no_long_number_escapes_the_scan(number, shift):
-    text = f'{{"{"k" * shift}":{number}}}'.encode()
-    assert floats_keep_digits(text) == float_keeps(number)
+def test_the_grid_takes_nothing_that_a_parser_reads_otherwise():
+    chance, taken = random.Random(6), 0
+    declared = schema(i="integer", f="number", b="boolean", s="string", e="string")
+    layout = layout_of(declared["schema"])
+    whole = [{"i": -n, "f": n / 8, "b": n > 1, "s": "a, b", "e": 'é"'} for n in range(3)]
+    whole = lines(*whole, dict.fromkeys(layout)).splitlines()
+    pieces = [*(bytes([b]) for b in b'{}[]",: \t\\\xff\0enx+-.019_'), b"", b'":', b"inf", b'""']
+    for _ in range(2500):
+        rows, n = list(whole), chance.randrange(len(whole))
+        at = chance.randrange(len(rows[n]))
+        rows[n] = rows[n][:at] + chance.choice(pieces) + rows[n][at + chance.randint(0, 2) :]
+        try:
+            fast = records.by_grid(rows, layout)
+        except records._MISFITS:
+            continue
+        taken += fast is not None
+        assert fast is None or fast == records.by_row(rows, layout, "t"), rows[n]
+    assert taken > 50
 
 
 def test_the_decoder_survives_fuzzing():

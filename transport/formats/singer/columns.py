@@ -13,6 +13,7 @@ from transport.values.numbers import exact_floats
 from transport.values.text import to_json, to_text
 
 _DECIMAL_WITHOUT_VALUES = pa.decimal128(38, 9)
+_MANY_ROWS, _ROWS_TRIED_FIRST = 2000, 16
 _QUOTED_DECIMAL = ("text", "decimal")
 _TIMESTAMPS = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in ("UTC", None)]
 
@@ -53,7 +54,12 @@ def as_declared(column: Column, declared: pa.DataType) -> Column:
 
 def number_column(text: Column, declared: pa.DataType) -> Column | None:
     """Numbers in the declared type, or as decimals if that would lose a digit."""
-    typed = exact_floats(text) if kind(declared) == "float" else try_cast(text, declared)
+    if kind(declared) != "float":
+        typed = try_cast(text, declared)
+    elif len(text) > _MANY_ROWS and exact_floats(text[:_ROWS_TRIED_FIRST]) is None:
+        typed = None
+    else:
+        typed = exact_floats(text)
     return try_cast(text, ANY_DECIMAL) if typed is None else typed
 
 

@@ -217,8 +217,9 @@ class Decoder:
     ) -> _Shape:
         decoding = self._decoding
         stamp = {EXTRACTED_AT: pa.timestamp("us", "UTC")} if decoding.time_extracted else {}
-        flat = flat_layout(schema, decoding.flatten_levels, route.dropped)
         layout = {n: t for n, t in layout_of(schema).items() if (n,) not in route.dropped}
+        levels = decoding.flatten_levels
+        flat = flat_layout(schema, levels, route.dropped) if levels else layout
         required = required_of(schema) if decoding.strict else []
         return _Shape(route, declaration, key, layout | stamp, flat | stamp, required)
 
@@ -337,7 +338,7 @@ def _with_time_extracted(message: Message) -> Record:
     record: Record = message.record
     if isinstance(record, dict):
         return {EXTRACTED_AT: decode(message.time_extracted), **record}
-    fields = bytes(record)[1:].lstrip()
+    fields = bytes(message.record)[1:].lstrip()
     comma = b"" if fields == b"}" else b","
     return b'{"%s":%b%b%b' % (EXTRACTED_AT.encode(), message.time_extracted, comma, fields)
 

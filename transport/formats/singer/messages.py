@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from transport.errors import DataError
-from transport.formats.singer.runs import runs
+from transport.formats.singer.runs import Run, runs
 from transport.redaction import scrubbed_logger
 from transport.values.json_values import encode
 from transport.values.numbers import parse_number
@@ -101,7 +101,7 @@ class Parser:
         self.stray_lines = 0
 
     def merged_messages(self, lines: bytes | memoryview) -> Iterator[Message]:
-        """As `messages`, but one RECORD may stand for many, with a record on each of its lines."""
+        """As `messages`, but one RECORD may stand for many, with a run of records."""
         first = _LINE.match(lines) if len(lines) >= _SMALLEST_MERGED else None
         model = None
         with suppress(*_UNREADABLE):
@@ -114,9 +114,9 @@ class Parser:
             yield from self.messages(lines)
             return
         for run in runs(lines, head, tail):
-            if isinstance(run, tuple):
-                self.count += run[1]
-                yield msgspec.structs.replace(model, record=run[0])
+            if isinstance(run, Run):
+                self.count += len(run)
+                yield msgspec.structs.replace(model, record=run)
             else:
                 yield from self.messages(run)
 

@@ -7,79 +7,78 @@ the three ways give the same values.
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
 
 from transport.errors import DataError
 from transport.formats.singer.columns import as_declared, in_layout, number_column
-from transport.formats.singer.long_numbers import floats_keep_digits, may_underflow
+from transport.formats.singer.grid import holds_strings, scalars, value_columns
 from transport.formats.singer.messages import parse_leniently, with_infinities
+from transport.formats.singer.runs import Run
 from transport.formats.singer.schema import Layout
 from transport.values.json_values import decode, json_column
-from transport.values.kinds import ANY_DECIMAL, Column, as_json, kind
+from transport.values.kinds import Column, as_json, kind
 from transport.values.numbers import parse_number
 from transport.values.objects import column_from_objects
 
-type Record = msgspec.Raw | bytes | dict[str, Any]
-"""A record's JSON text, or its fields if it holds what only Python's parser takes.
-
-As `bytes`, it is any number of records, one to a line, that have not been checked.
-"""
+type Record = msgspec.Raw | bytes | Run | dict[str, Any]
+"""A record's JSON text, many as a run, or its fields if only Python's parser takes it."""
 
 _MISFITS = (pa.ArrowException, ValueError, TypeError, ArithmeticError, RecursionError)
 _NULL = msgspec.Raw(b"null")
-_ARROW_BLOCK = pyarrow.json.ReadOptions(use_threads=False, block_size=1 << 19)
-_SMALLEST_SURE_FLOAT = 1e-300
 # Below this many rows, starting a columnar parser costs more than it saves.
 _FEW_ROWS = 20
 
 
 def table_of(records: Sequence[Record], layout: Layout, stream: str) -> pa.Table:
-    if layout and (len(records) > _FEW_ROWS or bytes in map(type, records)):
-        for parse in (by_arrow, by_struct):
-            try:
-                if (table := parse(b"\n".join(records), layout)) is not None:  # type: ignore[arg-type]
+    if layout and (len(records) > _FEW_ROWS or Run in map(type, records)):
+        for parse in (by_grid, by_struct):
+            with suppress(*_MISFITS):
+                if (table := parse(records, layout)) is not None:
                     return table
-            except _MISFITS:
-                continue
     return by_row(records, layout, stream)
 
 
-def by_arrow(objects: bytes, layout: Layout) -> pa.Table | None:
-    """For flat records. Arrow's parser makes no Python object and leaves the interpreter free."""
-    parsed_as = {name: _arrow_type(declared) for name, declared in layout.items()}
-    floats = [name for name, data_type in parsed_as.items() if data_type == pa.float64()]
-    if None in parsed_as.values() or (floats and not floats_keep_digits(objects)):
+def by_grid(records: Sequence[Record], layout: Layout) -> pa.Table | None:
+    """For flat records that all have the same keys. It leaves the interpreter mostly free."""
+    if any(kind(declared) in {"json", "null"} for declared in layout.values()):
         return None
-    options = pyarrow.json.ParseOptions(pa.schema(parsed_as), unexpected_field_behavior="error")
-    table = pyarrow.json.read_json(pa.BufferReader(objects), _ARROW_BLOCK, options)
-    smallest = [pc.min(pc.abs(table[name])).as_py() for name in floats]
-    if any(n is not None and n < _SMALLEST_SURE_FLOAT for n in smallest) and may_underflow(objects):
+    runs: list[Any] = []
+    for form, group in itertools.groupby(records, type):
+        if form is dict:
+            return None
+        runs += group if form is Run else [Run.of(list(group))]
+    given = value_columns(runs)
+    if not given.keys() <= layout.keys():
         return None
-    return in_layout(table, layout)
-
-
-def _arrow_type(declared: pa.DataType) -> pa.DataType | None:
-    match kind(declared):
-        case "integer" | "boolean":
-            return declared
-        case "float":
-            return pa.float64()
-        case "decimal" if declared != ANY_DECIMAL:
+    columns = {}
+    for name, declared in layout.items():
+        values = given.get(name)
+        if values is None:
+            column = as_declared(pa.chunked_array([pa.nulls(sum(map(len, runs)))]), declared)
+        elif kind(declared) in {"float", "decimal"} and not holds_strings(values):
+            column = _numbers(pa.chunked_array([scalars(values, declared)]), declared)
+        else:
+            typed = pa.chunked_array([scalars(values, _scalar_type(declared))])
+            column = as_declared(typed, declared)
+        if column is None:
             return None
-        case "json" | "null":
-            return None
-    return pa.string()
+        columns[name] = column
+    return pa.table(columns)
 
 
-def by_struct(objects: bytes, layout: Layout) -> pa.Table | None:
+def _scalar_type(declared: pa.DataType) -> pa.DataType:
+    return declared if kind(declared) in {"integer", "boolean"} else pa.string()
+
+
+def by_struct(records: Sequence[Record], layout: Layout) -> pa.Table | None:
     """For any records that keep to the layout. Numbers and documents stay as they were written."""
-    rows = _struct_decoder(tuple(layout.items())).decode_lines(objects)
+    rows = list(map(_struct_decoder(tuple(layout.items())).decode, _singly(records)))
     columns = {}
     for position, (name, declared) in enumerate(layout.items()):
         values = list(map(attrgetter(f"f{position}"), rows))
@@ -91,7 +90,7 @@ def by_struct(objects: bytes, layout: Layout) -> pa.Table | None:
             case "null":
                 column = column_from_objects(values, name)
             case _:
-                column = as_declared(pa.chunked_array([values], _arrow_type(declared)), declared)
+                column = as_declared(pa.chunked_array([values], _scalar_type(declared)), declared)
         if column is None:
             return None
         columns[name] = column
@@ -121,14 +120,14 @@ def _tokens(values: list[msgspec.Raw]) -> Column:
 
 
 def _numbers(tokens: Column, declared: pa.DataType) -> Column | None:
-    if tokens.null_count == len(tokens):
+    if tokens.type == declared or tokens.null_count == len(tokens):
         return as_declared(tokens, declared)
     return number_column(tokens, declared)
 
 
 def by_row(records: Sequence[Record], layout: Layout, stream: str) -> pa.Table:
     try:
-        rows = list(_rows(records))
+        rows = list(map(_row, _singly(records)))
         if not all(isinstance(row, dict) for row in rows):
             raise DataError(
                 f"A RECORD of {stream!r} holds no object. Report it to the tap's maker."
@@ -150,17 +149,19 @@ def by_row(records: Sequence[Record], layout: Layout, stream: str) -> pa.Table:
         ) from None
 
 
-def _rows(records: Sequence[Record]) -> Iterator[Any]:
-    for record in records:
-        if not isinstance(record, bytes):
-            yield record if isinstance(record, dict) else decode(record)
-            continue
-        for line in record.split(b"\n"):
-            try:
-                yield decode(line)
-            except msgspec.DecodeError:
-                # What followed the record in its message may have come along with it.
-                message = parse_leniently(b'{"record":%b}' % line)
-                if message.keys() & {"type", "stream", "version"}:
-                    raise
-                yield with_infinities(message["record"])
+def _singly(records: Sequence[Record]) -> Iterator[Any]:
+    for form, group in itertools.groupby(records, type):
+        yield from itertools.chain(*group) if form is Run else group
+
+
+def _row(record: Any) -> Any:
+    if isinstance(record, dict):
+        return record
+    try:
+        return decode(record)
+    except msgspec.DecodeError:
+        # What followed the record in its message may have come along with it.
+        message = parse_leniently(b'{"record":%b}' % bytes(record))
+        if message.keys() & {"type", "stream", "version"}:
+            raise
+        return with_infinities(message["record"])

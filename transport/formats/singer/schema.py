@@ -1,6 +1,6 @@
 """JSON Schema as column types, read leniently, and column types as strict JSON Schema."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -74,13 +74,14 @@ def required_of(schema: Schema) -> list[str]:
         name
         for name, field in fields.items()
         if isinstance(required, list) and name in required
-        if (names := _type_names(field, schema)) and "null" not in names
+        if (names := _type_names(_alternatives(field, schema))) and "null" not in names
     ]
 
 
 def type_of(node: Any, root: Schema) -> pa.DataType:
-    names = _type_names(node, root) - {"null"}
-    for alternative in _alternatives(node, root):
+    alternatives = list(_alternatives(node, root))
+    names = _type_names(alternatives) - {"null"}
+    for alternative in alternatives:
         if _EXACT_TYPE in alternative:
             with suppress(SettingsError, ValueError, OverflowError):
                 return parse_type(alternative[_EXACT_TYPE])
@@ -92,9 +93,9 @@ def type_of(node: Any, root: Schema) -> pa.DataType:
     return _TYPES.get(tuple(sorted(names)), pa.null())
 
 
-def _type_names(node: Any, root: Schema) -> set[str]:
+def _type_names(alternatives: Iterable[Schema]) -> set[str]:
     names: set[str] = set()
-    for alternative in _alternatives(node, root):
+    for alternative in alternatives:
         given = alternative.get("type", "object" if "properties" in alternative else [])
         names.update(map(str, given if isinstance(given, list) else [given]))
     return names
