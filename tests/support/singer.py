@@ -52,7 +52,9 @@ def state(**value):
 
 
 def lines(*messages):
-    return b"".join(m if isinstance(m, bytes) else json.dumps(m).encode() + b"\n" for m in messages)
+    return b"".join(
+        m if isinstance(m, bytes | memoryview) else json.dumps(m).encode() + b"\n" for m in messages
+    )
 
 
 def catalog_entry(message, about=None, fields=None, **more):

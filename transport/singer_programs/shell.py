@@ -1,5 +1,7 @@
 """What the two programs share: their common flags, a stdout of their own, and how they end."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -67,6 +69,12 @@ def message_output() -> Iterator[BinaryIO]:
             output.close()
 
 
+def started() -> None:
+    """Collect garbage from here on. Searching the libraries for it would be a tenth of a run."""
+    gc.freeze()
+    gc.enable()
+
+
 def report(notes: list[str]) -> None:
     for note in notes:
         click.echo(f"INFO {scrub(note)}", err=True)
@@ -74,6 +82,8 @@ def report(notes: list[str]) -> None:
 
 def run(command: click.Command) -> None:
     """A run that is stopped exits with an error, so that no one takes a part for the whole."""
+    gc.disable()
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.showwarning = lambda message, *_: click.echo(f"WARNING {message}", err=True)
     try:

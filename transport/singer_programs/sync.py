@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from transport.contract import Activation, Batch, Checkpoint, Event, Scan, StateDocument
+from transport.contract import Activation, Batch, Checkpoint, Event, Scan, Source, StateDocument
 from transport.engine.cursor import Delivery, Tracker, Trackers, hinted
 from transport.engine.prefetch import prefetched
 from transport.engine.scan import require_columns
@@ -89,6 +89,11 @@ class Sync:
         reading, state = self._reading, state or {}
         if not self._chosen:
             return []
+        if type(reading.source).acknowledge is not Source.acknowledge and not sample:
+            reading.notes.warn(
+                "A tap cannot know that its rows were stored, so the messages stay in the queue "
+                "and the next run sends them again. To drain a queue, use a job."
+            )
         # A tap or a queue keeps its own place, and its state passes through as it is.
         resumes = reading.endpoint.provider.resumes
         saved = state.get("bookmarks") or {}
@@ -129,7 +134,7 @@ class Sync:
         delivery = Delivery(appends=not chosen.key, upserts=bool(chosen.key))
         return wanted, Tracker(scan, bookmark, delivery, lookback)
 
-    def _messages(self, events: Iterable[Event], *, sample: bool) -> Iterator[bytes]:
+    def _messages(self, events: Iterable[Event], *, sample: bool) -> Iterator[bytes | memoryview]:
         encoder, sampled = self._encoder, set()
         for event in events:
             match event:

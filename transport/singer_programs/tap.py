@@ -44,6 +44,7 @@ def command(
 
         own, settings = TAP.configured(config)
         with transport.get.reader(**settings) as reader:
+            shell.started()
             if discover:
                 output.write(msgspec.json.format(encode(discovered(reader, own))) + b"\n")
                 return

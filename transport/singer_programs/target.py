@@ -29,6 +29,7 @@ def command(config: tuple[str, ...], about: bool, form: str, messages: BinaryIO)
 
         own, settings = TARGET.configured(config)
         with transport.get.writer(**settings) as writer:
+            shell.started()
             shell.report(load(writer, own, messages.fileno(), output))
 
 

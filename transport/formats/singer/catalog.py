@@ -1,6 +1,5 @@
 """A Singer catalog document: its streams, and what it selects."""
 
-import copy
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -75,11 +74,10 @@ class Entry:
         self, *, selected: bool, dropped: Collection[FieldPath] = (), **settings: str | None
     ) -> Document:
         """A copy with its selection and settings written wherever some tap looks for them."""
-        document = copy.deepcopy(self.document)
-        items = document["metadata"] = document.get("metadata") or []
-        present = {path for path, _ in _metadata_in(document)}
+        items = [_copied(item) for item in self.document.get("metadata") or ()]
+        document = self.document | {"metadata": items}
         for path in [(), *((name,) for name in self.fields if selected)]:
-            if path not in present:
+            if path not in self._metadata:
                 crumbs = ["properties", *path] if path else []
                 items.append({"breadcrumb": crumbs, "metadata": {}})
         for path, metadata in _metadata_in(document):
@@ -89,7 +87,7 @@ class Entry:
             elif selected:
                 metadata["selected"] = path not in dropped
         if isinstance(schema := document.get("schema"), dict):
-            schema["selected"] = selected
+            document["schema"] = schema | {"selected": selected}
         return document | {name: value for name, value in settings.items() if value is not None}
 
 
@@ -114,6 +112,11 @@ def as_names(given: Any) -> tuple[str, ...]:
 
 def _stream_name(document: Document) -> str:
     return str(document.get("stream") or document.get("tap_stream_id") or "")
+
+
+def _copied(item: Any) -> Any:
+    has_metadata = isinstance(item, dict) and isinstance(item.get("metadata"), dict)
+    return item | {"metadata": dict(item["metadata"])} if has_metadata else item
 
 
 def _metadata_in(document: Document) -> Iterator[tuple[FieldPath, Document]]:

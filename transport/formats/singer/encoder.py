@@ -6,13 +6,13 @@ from typing import Any
 import pyarrow as pa
 
 from transport.contract import StateDocument
-from transport.formats.json_records import json_lines
+from transport.formats.json_records import json_line_blocks
 from transport.formats.singer.schema import property_for, property_for_documents
 from transport.values.json_values import encode
 from transport.values.kinds import Column, kind
 from transport.values.text import to_json
 
-_SLICE_BYTES = 8 << 20
+_SLICE_BYTES = 32 << 20
 
 
 class Encoder:
@@ -43,14 +43,16 @@ class Encoder:
         message = {"type": "SCHEMA", "stream": stream, "schema": schema, "key_properties": key}
         return _line(message | ({"bookmark_properties": [cursor]} if cursor else {}))
 
-    def records(self, stream: str, table: pa.Table, version: int | None = None) -> Iterator[bytes]:
+    def records(
+        self, stream: str, table: pa.Table, version: int | None = None
+    ) -> Iterator[bytes | memoryview]:
         """RECORD lines, some megabytes at a time."""
         prefix = b'{"type":"RECORD","stream":%b,"record":' % encode(stream)
         suffix = b"}" if version is None else b',"version":%d}' % version
         names = sum(map(len, table.column_names)) + 8 * table.num_columns + len(prefix)
         rows = max(_SLICE_BYTES // (table.nbytes // max(len(table), 1) + names), 1)
         for start in range(0, len(table), rows):
-            yield json_lines(table.slice(start, rows), prefix, suffix)
+            yield from json_line_blocks(table.slice(start, rows), prefix, suffix)
 
     def activation(self, stream: str, version: int) -> bytes:
         return _line({"type": "ACTIVATE_VERSION", "stream": stream, "version": version})

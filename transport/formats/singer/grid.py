@@ -19,6 +19,8 @@ from transport.values.numbers import FLOAT_DIGITS
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_strings = msgspec.json.Decoder(str).decode_lines
 _NULL = pa.scalar(b"null", pa.large_binary())
+# One pass of a parser is quicker than several passes over long text.
+_LONG_VALUE = 200
 _BOOLEANS = (b"true", b"false")
 _QUOTE = ord('"')
 
@@ -28,6 +30,7 @@ def value_columns(runs: Sequence[Run]) -> dict[str, pa.Array]:
     first = bytes(runs[0].text[runs[0].starts[0] : runs[0].ends[0]])
     members = _decode_members(first)
     _require(members and not any(bytes(value)[:1] in b"[{" for value in members.values()))
+    _require(len(first) < _LONG_VALUE * len(members))
     keys = [encode(name) + b":" for name in members]
     space = b" " if first.startswith(b"{%b " % keys[0]) else b""
     between = [(b"," + space if n else b"{") + key + space for n, key in enumerate(keys)]

@@ -80,6 +80,8 @@ def _install_arguments(requirement: str) -> list[str]:
         is_bare_git = re.fullmatch(r"(https?|ssh|file)://\S+\.git(@\S+)?", requirement)
         return [f"git+{requirement}" if is_bare_git else requirement]
     path = Path(requirement).expanduser()
+    if requirement.startswith((".", "/", "~")) and "[" not in requirement and not path.exists():
+        raise NotFoundError(f"There is no file or folder {requirement!r}. Check the path.")
     if requirement.endswith(".txt"):
         return _install_arguments(f"-r {requirement}")
     # A bare name that is also a project folder here means that folder, not a stranger's package.

@@ -113,7 +113,7 @@ class _Feed(ExitStack):
         if self._run.process.wait():
             raise self._run.failure("failed")
 
-    def _send(self, pieces: Iterable[bytes]) -> None:
+    def _send(self, pieces: Iterable[bytes | memoryview]) -> None:
         try:
             self._input.writelines(pieces)
             self._input.flush()
