@@ -190,6 +190,13 @@ def test_every_type_comes_back_from_its_messages():
         assert values(found) == values(many)
 
 
+def test_an_infinity_is_not_sent_as_null():
+    encoder = Encoder()
+    assert b'{"v":null}' in b"".join(encoder.records("t", pa.table({"v": [math.nan]})))
+    with pytest.raises(DataError, match="'v' of 't', row 3"):
+        list(encoder.records("t", pa.table({"v": [1.0, -math.inf]})))
+
+
 def _quoted(texts):
     return texts.map(json.dumps)
 

@@ -98,7 +98,10 @@ def test_properties_are_checked_before_any_install(flag, value, command, transpo
 
 def test_a_failed_install_leaves_nothing(command, wheel, scripted_tap, transport_home, tmp_path):
     tap = scripted_tap(*ROWS)
-    assert "not added" in command("connector-add", "x", tmp_path / "x-1-py3-none-any.whl", status=1)
+    broken = tmp_path / "x-1-py3-none-any.whl"
+    assert "Check the path" in command("connector-add", "x", broken, status=1)
+    broken.touch()
+    assert "not added" in command("connector-add", "x", broken, status=1)
     assert "--program" in command("connector-add", "x", wheel("x", tap, "tap-a", "tap-b"), status=1)
     (tap.folder / "connector.py").write_text("import imp")
     assert "--python" in command("connector-add", "x", wheel("y", tap, "tap-y"), status=1)

@@ -49,10 +49,10 @@ def by_grid(records: Sequence[Record], layout: Layout) -> pa.Table | None:
     if any(kind(declared) in {"json", "null"} for declared in layout.values()):
         return None
     runs: list[Any] = []
-    for form, group in itertools.groupby(records, type):
+    for form, group in _by_form(records):
         if form is dict:
             return None
-        runs += group if form is Run else [Run.of(list(group))]
+        runs += group if form is Run else [Run.of(group)]
     given = value_columns(runs)
     if not given.keys() <= layout.keys():
         return None
@@ -149,9 +149,13 @@ def by_row(records: Sequence[Record], layout: Layout, stream: str) -> pa.Table:
         ) from None
 
 
+def _by_form(records: Sequence[Record]) -> Iterator[tuple[type, list[Any]]]:
+    return ((form, list(group)) for form, group in itertools.groupby(records, type))
+
+
 def _singly(records: Sequence[Record]) -> Iterator[Any]:
-    for form, group in itertools.groupby(records, type):
-        yield from itertools.chain(*group) if form is Run else group
+    parts = (group if form is Run else [group] for form, group in _by_form(records))
+    return itertools.chain.from_iterable(itertools.chain.from_iterable(parts))
 
 
 def _row(record: Any) -> Any:
