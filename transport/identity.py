@@ -12,14 +12,21 @@ from transport.endpoint import Endpoint
 from transport.redaction import is_secret_name, secrets_in
 
 _USER = re.compile(r"(^|://)[^/\s]*@")
-_NARROWING_SETTINGS = ("schema", "records", "pipeline", "json", "tap", "target")
+_BODIES = ("pipeline", "json")
+_NARROWING_SETTINGS = ("schema", "records", "tap", "target", *_BODIES)
 _PLACE_IN_CONFIG = re.compile(
     r"(^|_)(host|port|database|dbname|db|schema|url|uri|path|files?|folder|dir|bucket|account"
     r"|repository|project|dataset|domain|subdomain)$"
 )
+_VALUE_IN_SQL = re.compile(r"'(?:[^']|'')*'|\b\d+\b")
+_VALUE_IN_URL = re.compile(r"(?<=[^/]/)[^/?]*\d{3}[^/?]*|(?<==)[^&]*")
 
 
 def store_identity(endpoint: Endpoint[Any]) -> str:
+    return digest(_store(endpoint))
+
+
+def _store(endpoint: Endpoint[Any]) -> Any:
     settings, location = endpoint.settings, endpoint.options.location()
     paths = [settings.get(name) for name in ("path", "database")]
     if "://" not in location and location in [os.fspath(path) for path in paths if path]:
@@ -32,7 +39,7 @@ def store_identity(endpoint: Endpoint[Any]) -> str:
     }
     narrowing = {name: settings.get(name) for name in _NARROWING_SETTINGS}
     url = settings.get("url") if not endpoint.provider.runs_sql else None
-    return digest(_public([endpoint.provider.name, location, url, narrowing, places]))
+    return _public([endpoint.provider.name, location, url, narrowing, places])
 
 
 def scan_identity(endpoint: Endpoint[ReadSettings], scan: Scan) -> str:
@@ -41,6 +48,24 @@ def scan_identity(endpoint: Endpoint[ReadSettings], scan: Scan) -> str:
     return digest(
         [store_identity(endpoint), scan.stream, query, _public([scan.params, scan.filters])]
     )
+
+
+def scan_outline(endpoint: Endpoint[ReadSettings], scan: Scan) -> tuple[str, bool]:
+    """Like `scan_identity`, less the values in a filter, query or URL, which may name a patient.
+
+    The second part says whether there were any.
+    """
+    provider, location, url, narrowing, places = _store(endpoint)
+    query = scan.query and " ".join(scan.query.text.split())
+    texts = [location, url, query]
+    bare = [_VALUE_IN_URL.sub("", text) if "://" in str(text) else text for text in texts[:2]]
+    bare.append(query and _VALUE_IN_SQL.sub("", query))
+    bodies = [value for name, value in narrowing if name in _BODIES]
+    narrowing = [pair for pair in narrowing if pair[0] not in _BODIES]
+    values = [scan.params, scan.filters, scan.query and scan.query.params, *bodies]
+    stream = None if bare[:2] != texts[:2] else scan.stream
+    outline = [provider, bare, narrowing, places, stream, [bool(value) for value in values]]
+    return digest(outline), bare != texts or any(values)
 
 
 def digest(value: object) -> str:

@@ -35,8 +35,8 @@ class Reader:
         self._source = registry.make_source(endpoint.provider, endpoint.options)
         self._plugins = Plugins(endpoint.plugins)
         self._last: Reading | None = None
-        self._delivered: Reading | None = None
-        self._resumed: dict[Reading, Resumed] = {}
+        self._resumed: dict[tuple[str, ...], Resumed] = {}
+        """The latest read under each state's name, for each choice of tables."""
 
     @property
     def notes(self) -> list[str]:
@@ -60,7 +60,7 @@ class Reader:
             reading = self.start(table=table, **settings)
             (batch,) = self._gathered(reading, reading.scans(several=False, whole=True))
             result = reading.pipeline.on_table(batch.data, batch.stream, piece=False)
-            self._delivered = reading
+            reading.delivered = True
             return result
 
     def chunks(self, rows: int = BATCH_ROWS, **settings: Any) -> Generator[pd.DataFrame]:
@@ -95,17 +95,17 @@ class Reader:
                 tables = (event.data for event in results if isinstance(event, Batch))
                 endless = reading.source.endless
                 yield from settled(tables, endless=endless) if reading.pipeline else tables
-            self._delivered = reading
+            reading.delivered = True
 
     def discover(self, **settings: Any) -> Catalog:
         """The streams that the store holds, as they are before plugins."""
         with self._boundary():
-            return self.start(**settings).source.discover()
+            return self._reading(**settings).source.discover()
 
     def meta(self, table: str | None = None, **settings: Any) -> list[dict[str, str]]:
         """One table's column names and types, as they are before plugins."""
         with self._boundary():
-            reading = self.start(table=table, **settings)
+            reading = self._reading(table=table, **settings)
             (scan,) = reading.scans(several=False)
             if scan.query is None:
                 columns = reading.source.describe(scan.stream).columns
@@ -115,22 +115,19 @@ class Reader:
             return [{"name": c.name, "type": type_name(c.type)} for c in batch.data.schema]
 
     def commit(self) -> None:
-        """Confirm the last complete read: save its bookmark, and let a queue drop its messages."""
+        """Confirm complete reads: save their bookmarks, and let a queue drop their messages."""
         with self._boundary():
-            reading, self._delivered = self._delivered, None
-            if reading is None:
-                return
-            if resumed := self._resumed.pop(reading, None):
-                resumed.commit()
-            reading.source.acknowledge()
+            for streams, resumed in list(self._resumed.items()):
+                if resumed.reading.delivered:
+                    resumed.commit()
+                    del self._resumed[streams]
+            if (last := self._last) and last.delivered:
+                last.delivered = False
+                last.source.acknowledge()
 
-    def start(self, plugins: Any = None, **settings: Any) -> Reading:
-        """Check one call's settings. Nothing is read yet."""
-        endpoint, source = self.endpoint.overridden(settings), self._source
-        if endpoint.options is not self.endpoint.options:
-            source = registry.make_source(endpoint.provider, endpoint.options)
-        self._delivered = None
-        self._last = Reading(endpoint, source, self._plugins.pipeline(plugins))
+    def start(self, **settings: Any) -> Reading:
+        """Check the settings of a call that gives rows. Nothing is read yet."""
+        self._last = self._reading(**settings)
         return self._last
 
     def cancel(self) -> None:
@@ -157,6 +154,12 @@ class Reader:
     def _repr_html_(self) -> str:
         return f"<code>{escape(repr(self))}</code>"
 
+    def _reading(self, plugins: Any = None, **settings: Any) -> Reading:
+        endpoint, source = self.endpoint.overridden(settings), self._source
+        if endpoint.options is not self.endpoint.options:
+            source = registry.make_source(endpoint.provider, endpoint.options)
+        return Reading(endpoint, source, self._plugins.pipeline(plugins))
+
     def _boundary(self) -> Boundary:
         return Boundary(f"read from {self.endpoint}")
 
@@ -166,8 +169,9 @@ class Reader:
         if call.state is None:
             events = reading.events(scans, None)
         else:
-            self._resumed = {reading: Resumed(call.state, reading, scans)}
-            events = self._resumed[reading].events()
+            resumed = Resumed(call.state, reading, scans)
+            self._resumed[call.state, *(scan.stream for scan in scans)] = resumed
+            events = resumed.events()
         with closing(events):
             yield from Progress("Reading", call.limit).counting(events)
 
@@ -178,7 +182,7 @@ class Reader:
     def _frames(self, reading: Reading, *, several: bool) -> dict[str, pd.DataFrame]:
         batches = self._gathered(reading, reading.scans(several=several, whole=True))
         frames = {b.stream: _frame(reading, b.stream, b.data, piece=False) for b in batches}
-        self._delivered = reading
+        reading.delivered = True
         return frames
 
     def _chunks(self, reading: Reading, rows: int) -> Generator[pd.DataFrame]:
@@ -195,7 +199,7 @@ class Reader:
                 with closing(self._events(reading, [scan])) as events:
                     for table in rechunked(_tables(reading, events), rows):
                         yield _frame(reading, scan.stream, table, piece=True)
-            self._delivered = reading
+            reading.delivered = True
 
 
 def _check_bookmark_settings(endpoint: Endpoint[ReadSettings]) -> None:

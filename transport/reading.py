@@ -33,6 +33,8 @@ class Reading:
     ) -> None:
         self.endpoint, self.source, self.pipeline = endpoint, source, pipeline
         self.notes = Notes()
+        self.delivered = False
+        """The caller has been given every row."""
         self.checkpoint: StateDocument | None = None
         """The last state that the source gave, once it has been read to its end."""
 

@@ -16,14 +16,14 @@ class Resumed:
     """One read under a state's name. With a cursor, the source's own state is not used."""
 
     def __init__(self, name: str, reading: Reading, scans: Sequence[Scan]) -> None:
-        self._name, self._reading = name, reading
+        self._name, self.reading = name, reading
         self._scans = {scan.stream: scan for scan in scans}
         self._call = reading.endpoint.call
         self._saved: dict[str, Any] = state.load(name).get("reader", {})
         self._trackers = Trackers(scans, self._tracker, reading.notes)
 
     def events(self) -> Generator[Event]:
-        reading, cursor, scans = self._reading, self._call.cursor, list(self._scans.values())
+        reading, cursor, scans = self.reading, self._call.cursor, list(self._scans.values())
         if cursor is None:
             if self._saved.get("tables"):
                 raise self._changed("followed a cursor, and this read has none")
@@ -38,7 +38,7 @@ class Resumed:
             yield from self._trackers.new_events(events)
 
     def commit(self) -> None:
-        endpoint, checkpoint = self._reading.endpoint, self._reading.checkpoint
+        endpoint, checkpoint = self.reading.endpoint, self.reading.checkpoint
         with state.changing(self._name) as local:
             saved = local.setdefault("reader", {})
             for stream, bookmark in self._trackers.bookmarks().items():
@@ -56,7 +56,7 @@ class Resumed:
         place = self._saved.get("tables", {}).get(scan.stream)
         if place is None:
             return None
-        if place["source"] != scan_identity(self._reading.endpoint, scan):
+        if place["source"] != scan_identity(self.reading.endpoint, scan):
             raise self._changed("belongs to another source, query or filter")
         if (was := place["bookmark"]["column"]) != self._call.cursor:
             raise self._changed(f"followed the cursor {was!r}")

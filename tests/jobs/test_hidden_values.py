@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pandas as pd
@@ -38,7 +39,7 @@ def test_a_hidden_cursor_is_sealed_and_still_resumes(clinic, depot, plugin, in_t
     clinic.insert("events", ("z", LATEST))
     assert job.run().rows_read == 1
     assert str(LATEST) not in depot.dump() + json.dumps(saved_state.show("e"))
-    assert "digests" not in depot.dump()
+    assert ("digests" in depot.dump()) == (plugin is without_latest)
 
 
 def test_no_digest_of_a_hidden_value_is_left_clear(clinic, depot, transport_home):
@@ -47,7 +48,9 @@ def test_no_digest_of_a_hidden_value_is_left_clear(clinic, depot, transport_home
     for mrn in ("first", "second"):
         clinic.run(f"update visits set mrn = '{mrn}'")
         source = clinic.at("visits", filters=[("mrn", "==", mrn)])
-        etl(source, depot.at(mrn), cursor="at", plugins=[drop("mrn")], name=mrn).run()
+        etl(
+            source, depot.at(mrn, if_exists="append"), cursor="at", plugins=[drop("mrn")], name=mrn
+        ).run()
         saved = json.loads((transport_home / "state" / f"{mrn}.json").read_text())["state"]
         (target,) = saved["targets"].values()
         clear.append(target["state"]["tables"][mrn]["place"]["clear"])
@@ -87,6 +90,55 @@ def test_a_cursor_that_the_target_shows_resumes_anywhere(clinic, depot, move_mac
     job.run()
     move_machine()
     assert job.run().rows_written == 2
+
+
+def upper_without_x(frame):
+    return frame[frame["what"] != "x"].assign(what=lambda rows: rows["what"].str.upper())
+
+
+@pytest.mark.parametrize("lookback", [None, 5])
+@pytest.mark.parametrize(
+    "more",
+    [[], [{"use": "rename", "columns": {"at": "minute"}}], [{"use": "autoincrement"}]],
+    ids=["alone", "renamed", "numbered"],
+)
+def test_an_append_through_plugins_resumes_anywhere(clinic, depot, move_machine, more, lookback):
+    plugins = [upper_without_x, *more]
+    job = etl(clinic.at("events"), depot.at(), cursor="at", plugins=plugins, lookback=lookback)
+    job.run()
+    nights = [[], [("b", 20), ("n", None)], [("x", 30)], [("c", 30), ("n", None)], [("c", 30)], []]
+    for night, rows in enumerate(nights * 2):
+        for what, at in rows:
+            clinic.insert("events", (what, at and at + 10 * (night > 5)))
+        if night % 4 != 2:
+            move_machine()
+        assert job.run().rows_written == sum(what != "x" for what, _ in rows)
+
+
+def test_an_append_whose_plugins_never_repeat_is_refused_elsewhere(clinic, depot, move_machine):
+    runs = itertools.count()
+    plugins = [lambda frame: frame.assign(run=next(runs))]
+    job = etl(clinic.at("events"), depot.at(), cursor="at", plugins=plugins)
+    job.run()
+    move_machine()
+    with pytest.raises(transport.SettingsError, match="state_key"):
+        job.run()
+    assert len(depot.rows("events")) == 3
+
+
+def test_another_machine_notices_another_table_and_warns_of_a_filter(clinic, depot, move_machine):
+    def job(table, **more):
+        source = clinic.at(table, **more)
+        return etl(source, depot.at("copy"), cursor="at", name="n", plugins=[lambda frame: frame])
+
+    job("events", filters=[("at", ">", 0)]).run()
+    move_machine()
+    with pytest.warns(transport.TransportWarning, match="would not have been noticed"):
+        assert job("events", filters=[("at", ">", 0)]).run().rows_written == 0
+    clinic.run("create table others as select * from events")
+    move_machine()
+    with pytest.raises(transport.SettingsError, match="source has changed"):
+        job("others", filters=[("at", ">", 0)]).run()
 
 
 @pytest.mark.parametrize("settings", [{"cursor": "at"}, {"key": "mrn"}])

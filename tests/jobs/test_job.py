@@ -214,6 +214,29 @@ def test_a_reset_through_the_job_reaches_other_machines(clinic, depot, move_mach
     assert [job.run().rows_written for _ in range(2)] == [3, 0]
 
 
+@pytest.mark.parametrize("name", ["depot.db", "depot.duckdb", "events.csv", "events.parquet"])
+@pytest.mark.parametrize("held", [[("a", 20), ("z", 10)], [("z", 5), ("b", 20)]])
+def test_a_first_run_appends_unless_its_rows_are_there(clinic, tmp_path, name, held):
+    target = {"location": str(tmp_path / name)} | ({"table": "events"} if "depot" in name else {})
+    transport.get.writer(**target).write([{"what": what, "at": at} for what, at in held])
+    job = etl(clinic.at("events"), target, cursor="at")
+    if ("b", 20) in held:
+        with pytest.raises(transport.SettingsError, match="would be doubled"):
+            job.run()
+    else:
+        assert [job.run().rows_written for _ in range(2)] == [3, 0]
+    assert len(transport.get.reader(**target).read()) == (2 if ("b", 20) in held else 5)
+
+
+def test_a_readers_commit_covers_each_table_that_it_read(clinic):
+    reader = transport.get.reader(**clinic.at(), state="mine", cursor="at")
+    assert [len(reader.read(table)) for table in ("visits", "events")] == [3, 3]
+    reader.meta("visits")
+    reader.discover()
+    reader.commit()
+    assert [len(reader.read(table)) for table in ("visits", "events")] == [0, 0]
+
+
 def test_a_reset_does_not_double_an_append(clinic, depot):
     job = etl(clinic.at("events"), depot.at(), cursor="at", name="e")
     job.run()

@@ -84,6 +84,13 @@ def test_one_failure_does_not_stop_the_others_but_shows_in_the_exit_code(jobs_fi
     assert depot.rows("events") == clinic.rows("events")
 
 
+def test_status_shows_a_job_that_could_not_be_made(cli):
+    cli("run jobs.yml")
+    broken = "jobs:\n  visits:\n    source: a.db\n    target: b.db\n    cursor: [at]\n"
+    assert "line 5" in str(runner.run_text(broken).errors["visits"])
+    assert "failed" in cli("status").out.splitlines()[-1]
+
+
 def test_status_shows_the_error(cli, clinic):
     clinic.run("drop table visits")
     cli("run jobs.yml", 1)

@@ -1,4 +1,5 @@
 import json
+from contextlib import nullcontext
 
 import pytest
 
@@ -117,6 +118,29 @@ def test_a_taps_state_is_sealed_when_plugins_run(scripted_tap, depot):
     job.run()
     assert syncs(tap)[-1] == {"at": "M-77"}
     assert "M-77" not in depot.dump()
+
+
+@pytest.mark.parametrize(
+    ("mark", "readable"),
+    [
+        ({"replication_key": "at", "replication_key_value": "2024-05-01T02:00:00+02:00"}, True),
+        ({"last_id": 1, "version": 1714521600000}, True),
+        ({"smith": {"id": 1}}, False),
+        ({"id": 77}, False),
+    ],
+)
+def test_a_taps_state_that_hides_nothing_resumes_anywhere(
+    scripted_tap, depot, move_machine, mark, readable
+):
+    columns = schema(id="integer", mrn="string", at={"type": "string", "format": "date-time"})
+    row = record(id=1, mrn="smith", at="2024-05-01T00:00:00Z")
+    tap = scripted_tap(columns, row, state(bookmarks={"t": mark}))
+    job = etl({"tap": tap.command}, depot.at(), plugins=[{"use": "drop", "columns": ["mrn"]}])
+    job.run()
+    move_machine()
+    with nullcontext() if readable else pytest.warns(transport.TransportWarning, match="sealed"):
+        job.run()
+    assert syncs(tap)[-1] == ({"bookmarks": {"t": mark}} if readable else None)
 
 
 @pytest.mark.parametrize(("hard_delete", "rows"), [(True, 0), (False, 1)])

@@ -2,7 +2,7 @@
 
 import base64
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -90,7 +90,8 @@ class Tracker:
 
     The cursor is inclusive, so rows at the bookmark, in the lookback or with a null cursor come
     again. They are counted off against the digests of those delivered, which keeps identical rows
-    apart. A `passive` tracker does only that, for a source that keeps its own place.
+    apart. A `passive` tracker does only that, for a source that keeps its own place. `ignored`
+    columns are left out of the digests.
     """
 
     def __init__(
@@ -101,7 +102,9 @@ class Tracker:
         lookback: Lookback | None = None,
         *,
         passive: bool = False,
+        ignored: Collection[str] = (),
     ) -> None:
+        self._ignored = ignored
         self._scan, self._old, self._delivery, self._lookback = scan, bookmark, delivery, lookback
         self._name = name = bookmark.column
         self._high, self._spelling = bookmark.single(bookmark.value), bookmark.spelling
@@ -128,13 +131,19 @@ class Tracker:
         """The limit is reached, so rows may remain that are older than those delivered."""
         return self._scan.limit is not None and self._passed >= self._scan.limit
 
+    @property
+    def doubtful(self) -> bool:
+        """Some rows at the bookmark look new and others have gone, so they may be the same."""
+        return bool(self._new_ties and self._absent(self._start)[1])
+
+    def remember(self, table: pa.Table) -> None:
+        """Take in rows that are known to be new."""
+        if len(table):
+            self._advance(table, *self._cursors(table))
+
     def new_rows(self, table: pa.Table) -> pa.Table:
         name, scan = self._name, self._scan
-        self._names |= dict.fromkeys(table.column_names)
-        raw = (
-            table[name] if name in table.column_names else pa.chunked_array([pa.nulls(len(table))])
-        )
-        cursors = ordered(raw, name, as_text=kind(self._high.type) == "text")
+        raw, cursors = self._cursors(table)
         if len(self._start) and not pc.all(keep := not_before(name, cursors, self._start)).as_py():
             table, raw, cursors = table.filter(keep), raw.filter(keep), cursors.filter(keep)
         if len(table):
@@ -161,8 +170,7 @@ class Tracker:
             notes.add(f"The limit was reached, so the bookmark of {stream!r} did not move.")
         now = self._window.columns if self._window is not None else {}
         changed = [n for n, was in self._old.columns.items() if was not in ("null", now.get(n))]
-        doubtful = self._delivery.appends and self._new_ties and not self.full
-        if doubtful and changed and self._absent(self._start)[1]:
+        if changed and self._delivery.appends and not self.full and self.doubtful:
             raise DataError(
                 f"Column {changed[0]!r} of {stream!r} has gone or changed type, so rows that were "
                 "already loaded cannot be told from new ones. Restore it (types=), or give key=."
@@ -195,6 +203,17 @@ class Tracker:
             dict.fromkeys([*old.columns, *self._names], "null") | columns,
         )
 
+    def _cursors(self, table: pa.Table) -> tuple[Column, Column]:
+        """The cursor as it is, and in its order."""
+        name = self._name
+        self._names |= dict.fromkeys(table.column_names)
+        present = name in table.column_names
+        raw = table[name] if present else pa.chunked_array([pa.nulls(len(table))])
+        return raw, ordered(raw, name, as_text=kind(self._high.type) == "text")
+
+    def _compared(self, table: pa.Table) -> pa.Table:
+        return table.drop_columns([n for n in self._ignored if n in table.column_names])
+
     def _floor(self) -> Column:
         return greatest(self._name, self._start, earlier(self._name, self._high, self._lookback))
 
@@ -209,7 +228,8 @@ class Tracker:
             # A column that is new upstream must not make appended rows look new.
             names = self._old.columns if self._delivery.appends else None
             met = 0
-            for row, digest in zip(tied.tolist(), digests(table.take(tied), names), strict=True):
+            found = digests(self._compared(table).take(tied), names)
+            for row, digest in zip(tied.tolist(), found, strict=True):
                 if row - met >= room:
                     break
                 if self._unmet.get(digest):
@@ -229,7 +249,7 @@ class Tracker:
         if self._window is None:
             return
         limited = self._scan.limit is not None
-        self._window.add(cursors, table, self._start if limited else self._floor())
+        self._window.add(cursors, self._compared(table), self._start if limited else self._floor())
         needed = self._delivery.appends or limited
         if not needed and len(self._window) > _MOST_WORTH_REMEMBERING:
             self._window = None

@@ -69,7 +69,7 @@ def _destination(standing: Standing, reading: Reading, scan: Scan) -> Destinatio
     needs_key = standing.target.needs_own_key(scan.stream) and scan.query is None
     key = tuple(reading.source.describe(scan.stream).key) if needs_key else ()
     events: Iterable[Event] = [Batch(scan.stream, pa.table({}), key)]
-    for pipeline in (standing.shared, standing.watched.pipeline):
+    for pipeline in (standing.shared.pipeline, standing.watched.pipeline):
         events = Watched(pipeline, lambda _: False).on_events(events)
     (first,) = (event for event in events if isinstance(event, Batch))
     rules = standing.rules_for(first)

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from transport import documents
+from transport.call_settings import WriteSettings
 from transport.errors import Boundary, NotFoundError, SettingsError, TransportError, suggestion
 from transport.jobs.job import Job
 from transport.jobs.settings import JobSettings
@@ -40,11 +42,19 @@ class Definition:
             line = f", line {_line_of(self.node, str(error))}" if self.node else ""
             raise type(error)(f"{self.origin}{line}: {error}") from error.__cause__
 
+    @property
+    def own_name(self) -> str | None:
+        """None if the job leaves it to be derived."""
+        name = self.settings.get("name") if isinstance(self.settings, Mapping) else None
+        return name if isinstance(name, str) else None
+
     def _arguments(self) -> dict[str, Any]:
         settings = self.settings
         if not isinstance(settings, Mapping):
             raise SettingsError(f"The job {self.name!r} needs a source and a target.")
         for name in map(str, settings):
+            if name in WriteSettings.model_fields and name not in _SETTINGS:
+                raise SettingsError(f"A job has no setting {name!r}. Put it under its target.")
             if name not in _SETTINGS:
                 raise SettingsError(f"A job has no setting {name!r}. {suggestion(name, _SETTINGS)}")
         for name in ("source", "target"):
@@ -194,8 +204,9 @@ def _line_of(node: yaml.Node, message: str) -> int:
     """The line of the setting or value that a message names, or else the job's first."""
     scalars = [found for found in _walk(node, set()) if isinstance(found, yaml.ScalarNode)]
     for quoted, reference in _QUOTED.findall(message.partition("Did you mean")[0])[::-1]:
-        for scalar in scalars:
-            named = scalar.value in (quoted, quoted.rpartition(".")[2]) if quoted else False
-            if named or (reference and f"${{{reference}}}" in scalar.value):
+        for part, scalar in product([quoted, *quoted.split(".")[::-1]], scalars):
+            if (part and scalar.value == part) or (
+                reference and f"${{{reference}}}" in scalar.value
+            ):
                 return int(scalar.start_mark.line) + 1
     return int(node.start_mark.line) + 1

@@ -7,15 +7,20 @@ counted. Under `taps` is each target's copy of a tap's own state.
 
 import copy
 import time
+from collections.abc import Generator
 from contextlib import closing
 from typing import Any
+
+import pyarrow as pa
 
 from transport.call_settings import WriteSettings
 from transport.contract import Batch, Notes, Scan, Sink, State, StateDocument
 from transport.endpoint import Endpoint
 from transport.engine import state
+from transport.engine.scan import scanned
 from transport.errors import SettingsError, StoreError
 from transport.providers import registry
+from transport.values.unify import concat
 
 _VERSION = 1
 
@@ -54,6 +59,10 @@ class Ledger:
     def holds_rows(self, table: str) -> bool:
         sink = self.sink
         return self.keeps_rows and sink.describe(table) is not None and sink.has_rows(table)
+
+    def sample(self, table: str, rows: int) -> pa.Table:
+        """Committed rows. Take them before staging any, which may lock other readers out."""
+        return concat(list(self._tables(table, rows)))
 
     def open(self) -> None:
         local = state.load(self._name)
@@ -142,15 +151,15 @@ class Ledger:
         )
 
     def _count(self, table: str) -> int:
-        if not self.holds_rows(table):
-            return 0
+        return sum(map(len, self._tables(table, None))) if self.holds_rows(table) else 0
+
+    def _tables(self, table: str, limit: int | None) -> Generator[pa.Table]:
         source = registry.make_source(self.endpoint.provider, self.endpoint.options)
-        single = table == self.sink.default_stream()
         with closing(source):
-            events = source.read(
-                [Scan(source.default_stream() if single else table)], None, _Quiet()
-            )
-            return sum(len(event.data) for event in events if isinstance(event, Batch))
+            single = table == self.sink.default_stream()
+            scan = Scan(source.default_stream() if single else table, limit=limit)
+            events = scanned(source, [scan], None, _Quiet())
+            yield from (event.data for event in events if isinstance(event, Batch))
 
 
 class _Quiet(Notes):

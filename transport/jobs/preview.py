@@ -59,7 +59,7 @@ def preview(run: Run) -> Preview:
 
 def _planned(standing: Standing, events: list[Event]) -> list[PlannedTable]:
     planned = []
-    for batch in standing.watched.on_events(events):
+    for batch in standing.on_events(events):
         if isinstance(batch, Batch):
             rules = standing.rules_for(batch)
             rules.check(standing.target.endpoint.provider)
@@ -88,13 +88,10 @@ def _action(standing: Standing, batch: Batch, rules: Rules) -> str:
     if rules.delete_missing:
         parts.append("delete rows that the source lacks")
     if cursor := standing.target.job.cursor_of(batch.stream):
-        start = "its bookmark" if batch.stream in standing.bookmarks else "the start"
+        start = "its bookmark" if batch.stream in standing.places.bookmarks else "the start"
         parts.append(f"follow {cursor!r} from {start}")
-    elif standing.source_state:
+    elif standing.places.source_state:
         parts.append("resume from the source's state")
-    if steps := [
-        *standing.shared.started(batch.stream),
-        *standing.watched.pipeline.started(batch.stream),
-    ]:
+    if steps := standing.started(batch.stream):
         parts.append(f"plugins {', '.join(step.name for step, _ in steps)}")
     return "; ".join(parts)

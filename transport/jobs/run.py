@@ -35,27 +35,31 @@ class Lane:
         self.standings, self._reading = standings, reading
         self._job: JobSettings = standings[0].target.job
         self.pipeline = Pipeline(reading.pipeline.steps)
+        targets = [standing.target for standing in standings]
+        self._watched = Watched(
+            self.pipeline,
+            lambda stream: any(target.needs_own_key(stream) for target in targets),
+            self._job.cursor_of,
+        )
         for standing in standings:
-            standing.shared = self.pipeline
+            standing.shared = self._watched
         self.trackers = Trackers(scans, self._tracker, reading.notes)
         self.checkpoint: StateDocument | None = None
         self.rows = 0
 
     def events(self, read: Iterable[Event]) -> Generator[Event]:
         """The rows that these targets lack, after the job's plugins."""
-        targets = [standing.target for standing in self.standings]
-        watched = Watched(self.pipeline, lambda name: any(t.needs_own_key(name) for t in targets))
         events: Iterable[Event] = map(self._counted, self.trackers.new_events(read))
         if any(standing.hides for standing in self.standings):
             events = self._padded(events)
-        return watched.on_events(events)
+        return self._watched.on_events(events)
 
     def _padded(self, events: Iterable[Event]) -> Generator[Event]:
         provider = self._reading.endpoint.provider
         # Reading ahead of a tap's state would put the trackers ahead of a commit at that state.
         ahead = BATCH_ROWS if self._reading.source.drifts and not provider.resumes else 0
         # A column that a table or a file lacks has really gone.
-        bookmarks = {} if provider.runs_sql else self.standings[0].bookmarks
+        bookmarks = {} if provider.runs_sql else self.standings[0].places.bookmarks
         earlier = {stream: bookmark.columns for stream, bookmark in bookmarks.items()}
         own = [step for standing in self.standings for step in standing.watched.pipeline.steps]
         return padded(events, ahead, earlier, [*self.pipeline.steps, *own])
@@ -73,7 +77,7 @@ class Lane:
         column = cursor = self._job.cursor_of(scan.stream)
         if not cursor and delivery.appends and scan.limit is None:
             column = first.cursor if first.cursor in first.data.column_names else None
-        bookmark = self.standings[0].bookmarks.get(scan.stream)
+        bookmark = self.standings[0].places.bookmarks.get(scan.stream)
         if not cursor and bookmark and bookmark.column == first.cursor:
             column = first.cursor
         if column is None:
@@ -94,8 +98,8 @@ class Run:
         # read. The oldest goes first, because reading a database's log may discard what is behind.
         by_age = sorted(standings, key=lambda standing: standing.ledger.document.get("saved", 0))
         self.reads = [
-            [Lane(lane, reading, scans) for lane in _grouped(group, lambda s: s.bookmarks)]
-            for group in _grouped(by_age, lambda standing: standing.source_state)
+            [Lane(lane, reading, scans) for lane in _grouped(group, lambda s: s.places.bookmarks)]
+            for group in _grouped(by_age, lambda standing: standing.places.source_state)
         ]
         self.lanes = [lane for lanes in self.reads for lane in lanes]
         self._committed_at = time.monotonic()
@@ -104,11 +108,11 @@ class Run:
         """What any of these lanes lacks, before cursors and plugins."""
         scans = []
         for scan in self.scans:
-            bookmarks = [lane.standings[0].bookmarks.get(scan.stream) for lane in lanes]
+            bookmarks = [lane.standings[0].places.bookmarks.get(scan.stream) for lane in lanes]
             if cursor := self._job.cursor_of(scan.stream):
                 scan = self.reading.resumed(scan, cursor, bookmarks, self._job.lookback)
             scans.append(scan)
-        return self.reading.events(scans, lanes[0].standings[0].source_state)
+        return self.reading.events(scans, lanes[0].standings[0].places.source_state)
 
     def copy(self, progress: Progress, stop: threading.Event, kept: list[Event] | None) -> Report:
         """`kept` is given the rows that the first target lacked."""
@@ -141,7 +145,9 @@ class Run:
             # A cursor's rows come in any order, so it has no place to resume from until the end.
             alone = len(self.lanes) == 1 and not self._job.cursor
             due = time.monotonic() - self._committed_at >= COMMIT_SECONDS
-            resumable = all(s.follows_source and s.load.may_commit_midway for s in lane.standings)
+            resumable = all(
+                s.places.follows_source and s.load.may_commit_midway for s in lane.standings
+            )
             if alone and due and resumable:
                 self._commit()
 
@@ -177,7 +183,7 @@ class Run:
                     f"{ledger.endpoint} did not confirm its rows, so its bookmark did not move."
                 )
             else:
-                standing.record_source(confirmed)
+                standing.places.record_source(confirmed)
                 ledger.document["saved"] = time.time()
         ledger.remember()
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from transport.errors import Boundary, NotFoundError, TransportError, suggestion
-from transport.jobs import files
+from transport.jobs import files, records
 from transport.jobs.job import Job
 from transport.jobs.preview import Preview
 from transport.markup import html_text, printable
@@ -102,6 +102,17 @@ def selected(definitions: list[files.Definition], only: Sequence[str]) -> list[f
     return [d for d in definitions if not only or any(matches(d, name) for name in only)]
 
 
+def _made(definition: files.Definition, scheduler: str | None, *, recorded: bool) -> Job:
+    """A job that cannot even be made has failed too, which `status` must show."""
+    try:
+        return definition.job(scheduler)
+    except TransportError:
+        if not (recorded and definition.own_name):
+            raise
+        with Boundary("record a run"), records.recorded(definition.own_name):
+            raise
+
+
 def _run(
     definitions: list[files.Definition], dry_run: bool, parallel: int, scheduler: str | None
 ) -> Results:
@@ -110,7 +121,7 @@ def _run(
 
     def outcome(definition: files.Definition) -> Outcome:
         try:
-            started.append(job := definition.job(scheduler))
+            started.append(job := _made(definition, scheduler, recorded=not dry_run))
             if interrupted.is_set():
                 return TransportError("The run was interrupted.")
             return job.preview() if dry_run else job.run()

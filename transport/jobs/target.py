@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from transport.call_settings import WriteSettings
-from transport.contract import Mode
+from transport.contract import Batch, Mode
 from transport.endpoint import Endpoint
 from transport.engine.rules import Rules
 from transport.errors import SettingsError
@@ -74,6 +74,9 @@ class Target:
             return rules
         mode: Mode = "upsert" if key else "append"
         return replace(rules, mode=mode, refuse=None if key or self.incremental(stream) else "rows")
+
+    def appends(self, batch: Batch) -> bool:
+        return self.rules(batch.stream, batch.key).mode == "append"
 
     def check(self, stream: str) -> None:
         """Refuse what is wrong whatever the source's own key turns out to be."""

@@ -15,7 +15,7 @@ from transport.engine.keys import last_of_each_key
 from transport.errors import SettingsError
 from transport.plugins.pipeline import Pipeline
 from transport.plugins.steps import Step
-from transport.values.kinds import MOMENTS, NUMBERS, Column, kind, plain
+from transport.values.kinds import Column, kind, plain
 from transport.values.text import to_text
 
 type Started = Sequence[tuple[Step, Callable[..., Any]]]
@@ -31,8 +31,12 @@ class Watched:
         cursor_of: Callable[[str], str | None] = lambda _: None,
     ) -> None:
         self.pipeline, self._needs_key, self._cursor_of = pipeline, needs_key, cursor_of
-        self.shown: defaultdict[str, set[str]] = defaultdict(set)
-        """For each stream, the greatest cursor in each batch that came out."""
+        self._lost: set[str] = set()
+
+    def cursor_of(self, stream: str) -> str | None:
+        """The cursor's name after these plugins. None once they have changed or removed it."""
+        name = None if stream in self._lost else self._cursor_of(stream)
+        return name and _renamed(name, self.pipeline.started(stream))
 
     @property
     def per_chunk(self) -> bool:
@@ -43,16 +47,18 @@ class Watched:
             for result in self.pipeline.on_events([event]):
                 if isinstance(event, Batch) and isinstance(result, Batch):
                     result = replace(result, key=self._key(event, result.data))
-                    self._watch_cursor(result)
+                    self._watch_cursor(event, result.data)
                 yield result
 
-    def _watch_cursor(self, batch: Batch) -> None:
-        name = self._cursor_of(batch.stream)
-        if name in batch.data.column_names and len(batch.data):
-            column = plain(batch.data[name])
-            if kind(column.type) in {*NUMBERS, *MOMENTS, "text"}:
-                top = pa.chunked_array([pa.repeat(pc.max(column), 1)])
-                self.shown[batch.stream].add(to_text(top)[0].as_py())
+    def _watch_cursor(self, given: Batch, result: pa.Table) -> None:
+        old, new = self._cursor_of(given.stream), self.cursor_of(given.stream)
+        if not (new and len(result)):
+            return
+        if old in given.data.column_names and new in result.column_names:
+            before, after = given.data[old], result[new]
+            if kind(before.type) == kind(after.type) and _among(after, before):
+                return
+        self._lost.add(given.stream)
 
     def _key(self, given: Batch, result: pa.Table) -> tuple[str, ...]:
         started = self.pipeline.started(given.stream)
@@ -149,7 +155,9 @@ def _renamed(column: str, started: Started) -> str:
 
 
 def _among(values: Column, known: Column) -> bool:
+    values, known = plain(values), plain(known)
     if values.equals(known):
         return True
-    values, known = (to_text(column).cast(pa.large_string()) for column in (values, known))
+    if values.type != known.type or pa.types.is_nested(values.type):
+        values, known = (to_text(column).cast(pa.large_string()) for column in (values, known))
     return bool(pc.all(pc.is_in(values, known.combine_chunks())).as_py())
