@@ -216,6 +216,10 @@ class Stager(ABC):
         """Make the rows durable, and say where they are, for `Sink.adopt`."""
 
     @abstractmethod
+    def discard(self) -> None:
+        """Remove the rows, finished or not. The sink may already have cleared up."""
+
+    @abstractmethod
     def close(self) -> None:
         """Release connections. The sink removes whatever it has not adopted."""
 

@@ -20,7 +20,7 @@ _POLL_SECONDS = 0.2
 
 @dataclass(frozen=True)
 class Halt:
-    """Tells the other tasks of a round that it has failed, so that they stage no more."""
+    """Tells the tasks of a round that it has failed or ended, so that they stage no more."""
 
     name: str | None
 
@@ -41,15 +41,14 @@ class Cluster:
 
     @contextmanager
     def halting(self) -> Iterator[Halt]:
-        """A signal that is also given if the block fails."""
+        """A signal that is also given when the block ends."""
         halt = Halt(f"transport-halt-{uuid.uuid4().hex}" if self.client else None)
         try:
             yield halt
-        except BaseException:
+        finally:
             if self.client:
                 with suppress(Exception):
                     distributed.Event(halt.name, self.client).set()
-            raise
 
     def results(self, tasks: Sequence[Any], *, large: bool = False) -> Generator[Any]:
         """Each task's result, in order. Only a few `large` ones are in this process at a time."""

@@ -133,9 +133,14 @@ def _stage(
         for event in events:
             load.stage(event)
             if halt.is_set():
-                return
-        if sink.written_under and sink.is_consistent:
-            outcome.staged = sink.place.finish()
+                break
+        else:
+            if sink.written_under and sink.is_consistent:
+                outcome.staged = sink.place.finish()
+        # Dask may still be repeating a task whose first result the client has committed.
+        if halt.is_set():
+            sink.place.discard()
+            return
     outcome.complete(rows)
     outcome.rows_written, outcome.schema = sum(load.tables.values()), sink.schema
     if len(sink.plans) > plans_before:

@@ -5,7 +5,7 @@ import re
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import pyarrow as pa
 
@@ -100,6 +100,14 @@ class _PartStager(Stager):
             (posixpath.dirname(path).removeprefix(self._hidden).lstrip("/"), staged)
             for path, staged in publication.change.moves.items()
         ]
+
+    def discard(self) -> None:
+        if self._open is not None:
+            publication = self._open[2]
+            self.close()
+            publication.discard()
+            with closing(storage_for(self._options)) as storage:
+                storage.prune(self._hidden)
 
     def close(self) -> None:
         opened, self._open = self._open, None

@@ -137,6 +137,15 @@ class _TableStager(Stager):
             session.commit()
         return self._filled
 
+    def discard(self) -> None:
+        if self._filled:
+            session = self._connected()
+            with session.translated():
+                session.rollback()
+                for filled in self._filled:
+                    session.run(f"drop table if exists {session.quoted(filled.table)}")
+                session.commit()
+
     def close(self) -> None:
         session, self._session, self._filled = self._session, None, []
         if session is not None:
