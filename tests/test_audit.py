@@ -126,3 +126,25 @@ def test_the_command_names_places_and_fails(notebook):
     assert "study.ipynb: cell 1, source" in leaking.stdout
     assert not any(word in leaking.stdout + leaking.stderr for word in ("horse", "hunter2"))
     assert run_transport("audit", notebook("1 + 1")).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("source", "leaks"),
+    [
+        ("'postgresql://db/ehr?user=ana&password=hunter2'", True),
+        ("jdbc:sqlserver://db;user=ana;Password=hunter2;", True),
+        ("f'postgresql://db/ehr?password={password}'", False),
+        ("'postgresql://db/ehr?password=' + password", False),
+        ("connect('postgresql://db/ehr', password=password)", False),
+    ],
+)
+def test_a_password_as_a_urls_parameter_is_found(notebook, source, leaks):
+    assert found(notebook(source)) == [("cell 1, source", "a password in a URL")] * leaks
+
+
+def test_a_secret_is_found_wrapped_trimmed_or_as_bytes(notebook):
+    secret = "first-line-ö\nsecond-line"
+    connections.add("ehr", {"provider": "postgresql", "host": "db", "password": f"{secret}\n"})
+    wrapped = base64.encodebytes(b"x" * 50 + secret.encode()).decode()
+    for text in (secret, repr(secret.encode()), wrapped):
+        assert found(notebook(text)) == [("cell 1, source", WHAT)]

@@ -70,3 +70,10 @@ def test_a_script_gets_no_output_and_no_thread(attach):
         assert set(threading.enumerate()) <= before
         time.sleep(0.15)
     assert pipe.getvalue() == ""
+
+
+def test_a_store_that_has_every_row_but_is_not_done_is_finishing(attach):
+    terminal = attach(Terminal())
+    with Progress("Writing", 250) as progress:
+        list(progress.counting([BATCH]))
+        terminal.wait_for("\rWriting: 250 of 250 rows, finishing")

@@ -25,6 +25,11 @@ _SCHEME = re.compile(r"^(Bearer|Basic|Token) +", re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _ESCAPED_BREAK = re.compile(r"\\[nrt]")
 _PLACEHOLDER = re.compile(r"\*+|[xX]{3,}|\.{3}|…|\$\{.*\}|\$[A-Z_]+|\{.*\}|<.*>|%s|%\(\w+\)s")
+_PASSWORD_PARAMETER = re.compile(
+    r"""://[^\s"'<>]{1,2000}?[?&;](?:password|passwd|pwd)=([^\s"'&;\\]+)""", re.IGNORECASE
+)
+# Base64 is often wrapped, which may put one of these in the middle of a secret.
+_LINE_BREAK = re.compile(r"\r?\n|\\n")
 # Where one string ends and another begins, as in "user:" + password + "@host".
 _SEVERAL_STRINGS = re.compile(r"""["'][+,].*["']""")
 
@@ -87,7 +92,7 @@ def _saved_secrets(notes: list[str]) -> Iterator[tuple[str, str]]:
                 if documents.REFERENCE.fullmatch(secret):
                     notes.append(f"Not looked for: {what}, whose reference is not set.")
                 elif secret.strip():
-                    yield secret, what
+                    yield secret.strip(), what
 
 
 def _loaded(name: str, value: Any) -> Any:
@@ -122,7 +127,8 @@ def _resolved(value: Any) -> Any:
 
 
 def _pattern(secret: str) -> re.Pattern[str]:
-    forms = {*spellings(secret), json.dumps(secret)[1:-1], *_inside_base64(secret.encode())}
+    raw = secret.encode()
+    forms = {*spellings(secret), json.dumps(secret)[1:-1], repr(raw)[2:-1], *_inside_base64(raw)}
     return re.compile(
         "|".join(
             re.escape(form)
@@ -152,12 +158,14 @@ def _leaks(text: str, patterns: list[tuple[re.Pattern[str], str]]) -> Iterator[s
         unquote(plain),
         unquote_plus(plain),
         _ESCAPED_BREAK.sub(" ", plain),
+        _LINE_BREAK.sub("", plain),
     }
     for pattern, what in patterns:
         if any(map(pattern.search, readings)):
             yield what
-    for found in URL_PASSWORD.finditer(unescaped):
-        if not (_PLACEHOLDER.fullmatch(found[2]) or _SEVERAL_STRINGS.search(found[2])):
+    passwords = [found[2] for found in URL_PASSWORD.finditer(unescaped)]
+    for password in [*passwords, *_PASSWORD_PARAMETER.findall(unescaped)]:
+        if not (_PLACEHOLDER.fullmatch(password) or _SEVERAL_STRINGS.search(password)):
             yield "a password in a URL"
 
 

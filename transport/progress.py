@@ -66,7 +66,9 @@ class Progress:
         rows, seconds = self._handled, self.seconds
         of_total = f" of {self.total:,}" if self.total and rows <= self.total else ""
         parts = [f"{self.action}: {rows:,}{of_total} rows"]
-        if rows:
+        if rows and rows == self.total:
+            parts.append("finishing")
+        elif rows:
             parts.append(f"{rows / seconds:,.0f} rows/s")
         if self.total and 0 < rows < self.total:
             parts.append(f"{_clock(seconds * (self.total - rows) / rows)} left")
@@ -113,7 +115,7 @@ class Progress:
             if isinstance(self._screen, _Terminal) and self._entered[:1] not in ([], [self]):
                 return
             self._drawn = now
-            known = self.total and 0 < self._handled <= self.total
+            known = self.total and 0 < self._handled < self.total
             self._screen.draw(
                 str(self), self._handled / self.total if known and self.total else None
             )

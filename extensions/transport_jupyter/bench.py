@@ -123,6 +123,8 @@ class Bench(View):
             rows = preferences.preview_rows
             known = self.steps[0].changes if len(self.steps) == 1 else None
             self._side_by_side = comparison.side_by_side(self.before, self.after, rows, known)
+            if self.steps and self.steps[-1].error:
+                self._side_by_side += comparison.hidden_traceback(self.steps[-1])
         return self._side_by_side
 
     def shown_code(self) -> str:

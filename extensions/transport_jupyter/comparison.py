@@ -1,11 +1,14 @@
 """Shows what plugins did: the rows side by side, and each step's changes and checks."""
 
 import re
+import traceback
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from transport import TransportError
 from transport.markup import counted
+from transport.redaction import scrub
 from transport_jupyter import rendering
 from transport_jupyter.rendering import COLUMNS_SHOWN, badge, cell, header_cell, span
 
@@ -19,7 +22,8 @@ type _Pair = tuple[int | None, int | None]
 
 _MARKS = {"pass": ("good", "✓"), "warn": ("warn", "!"), "fail": ("bad", "✕")}
 _CHANGES_LISTED = 12
-_SHORTEST_VALUE_HIDDEN = 3
+_SHORTEST_PIECE_HIDDEN = 3
+_EXCEPTION = re.compile(r"failed: \w+: ")
 _LEGEND = badge("warn", "changed") + badge("good", "added") + badge("bad", "dropped")
 
 
@@ -47,7 +51,7 @@ def side_by_side(
 
 
 def _pairs(changes: Changes, rows: int) -> list[_Pair]:
-    """The first rows. If none of them differs, half make way for later ones that do."""
+    """The first rows. Half make way for later ones if none differs, or if all were dropped."""
     edited = changes.cells.any(axis=1).tolist()
     survivors = set(changes.origins)
     pairs: list[_Pair] = [(old, new) for new, old in enumerate(changes.origins)]
@@ -58,10 +62,14 @@ def _pairs(changes: Changes, rows: int) -> list[_Pair]:
         old, new = pair
         return old is None or new is None or edited[new]
 
-    if any(map(differs, pairs[:rows])):
-        return pairs[:rows]
-    later = list(filter(differs, pairs))[: rows // 2]
-    return pairs[: rows - len(later)] + later
+    def is_kept(pair: _Pair) -> bool:
+        return pair[1] is not None
+
+    for wanted in (differs, is_kept):
+        if not any(map(wanted, pairs[:rows])):
+            later = list(filter(wanted, pairs))[: rows // 2]
+            return pairs[: rows - len(later)] + later
+    return pairs[:rows]
 
 
 def _side(
@@ -106,8 +114,7 @@ def _finding(step: PluginCheck) -> str:
     took = "" if step.error else span("tp-aside", rendering.duration(step.seconds))
     title = f"{span('tp-name', step.name)}{span('tp-subtitle', step.about)}{took}"
     if step.error or step.changes is None:
-        texts = (_without_values(text, step.before) for text in (str(step.error), step.traceback))
-        body = rendering.problem(*texts)
+        body = rendering.problem(_without_values(str(step.error), step.before), _call_stack(step))
     else:
         lines = step.changes.lines()
         changed = "".join(f"<div>{span('', line)}</div>" for line in lines[:_CHANGES_LISTED])
@@ -124,13 +131,31 @@ def _finding(step: PluginCheck) -> str:
     return f'<div class="tp-finding"><div class="tp-heading">{title}</div>{body}</div>'
 
 
+def hidden_traceback(step: PluginCheck) -> str:
+    """The plugin's whole traceback, if `findings` had to leave some of it out."""
+    message = str(step.error)
+    is_cut = _without_values(message, step.before) != message
+    return rendering.problem("The error in full", step.traceback) if is_cut else ""
+
+
+def _call_stack(step: PluginCheck) -> str:
+    cause = step.error and step.error.__cause__
+    return scrub("".join(traceback.format_tb(cause.__traceback__))) if cause else ""
+
+
 def _without_values(text: str, frame: pd.DataFrame) -> str:
-    """A plugin's own exception may quote the value that it tripped over."""
-    if "Error" not in text and "failed" not in text:
+    """A plugin's own exception may quote the value that it tripped over, or a piece of it."""
+    foreign = _EXCEPTION.search(text)
+    if not foreign:
         return text
-    folded = text.casefold()
-    values = {str(value).strip() for _, column in frame.items() for value in column}
-    quoted = [v for v in values if len(v) >= _SHORTEST_VALUE_HIDDEN and v.casefold() in folded]
-    for value in sorted(quoted, key=len, reverse=True):
-        text = re.sub(rf"(?<!\w)(?<!line ){re.escape(value)}(?!\w)", "…", text, flags=re.IGNORECASE)
-    return text
+    values = "\n".join({str(value) for _, column in frame.items() for value in column}).casefold()
+    names = set(map(str, frame.columns))
+
+    @cache
+    def shown(word: str) -> str:
+        folded = word.casefold()
+        is_short = len(word) < _SHORTEST_PIECE_HIDDEN
+        found = re.search(rf"\b{re.escape(folded)}\b", values) if is_short else folded in values
+        return "…" if found and word not in names else word
+
+    return text[: foreign.end()] + re.sub(r"\w+", lambda w: shown(w[0]), text[foreign.end() :])

@@ -144,6 +144,23 @@ def test_a_fault_appears_in_the_widget_without_the_value_that_it_quotes(bench):
     assert "Zyxwell" not in state
 
 
+@pytest.mark.parametrize("piece", ["Zyxwell", "ZYXW", "Bo", "1931-02-03", "02/03"])
+def test_a_piece_of_a_value_is_only_in_the_output_below(piece):
+    def refuse(frame):
+        raise ValueError(f"cannot use {piece} as name")
+
+    rows = pd.DataFrame({"name": ["Zyxwell, Bo"], "born": pd.to_datetime(["1931-02-03"])})
+    bench = Bench(refuse, rows)
+    assert re.search("ValueError: cannot use …[-/…]* as name", saved_state(bench))
+    assert f"use {piece}" not in saved_state(bench)
+    assert f"use {piece}" in bench.side_by_side()
+
+
+def test_some_kept_rows_are_shown_when_the_first_are_all_dropped():
+    bench = Bench(lambda frame: frame[400:], pd.DataFrame({"id": range(500)}))
+    assert marked(bench.side_by_side(), "tp-number ").count("400") == 2
+
+
 def test_a_key_is_used_and_never_shown(shell):
     key = "7c1f09be5a2d48e3b6a1f0d9c8e7b6a5"
     bench = shell.value(f"%transport plugin-test pseudonymize --set columns=name --set key={key}")
