@@ -1,13 +1,17 @@
+import datetime as dt
 import io
 import json
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import pytest
+from click.testing import CliRunner
 
 import transport
 from tests.support.processes import run_transport
 from tests.support.singer import load_messages, printed
+from transport.singer_programs import tap, target
 from transport.singer_programs.catalogs import discovered, singer_catalog
 from transport.singer_programs.settings import TAP, TapSettings
 from transport.singer_programs.sync import Sync
@@ -74,6 +78,19 @@ def test_a_rerun_gives_late_ties_and_doubles_no_keyless_row(ehr):
     rows = of_type(synced(ehr, state=state, **own), "RECORD", "record")
     assert [row["n"] for row in rows if "n" in row] == [2, 3]
     assert [row["id"] for row in rows if "id" in row] == [2, 3]
+
+
+@pytest.mark.parametrize("zone", [None, dt.UTC])
+@pytest.mark.parametrize(
+    "since", ["2024-01-02", "2024-01-02T00:00:00", "2024-01-02T00:00:00+00:00"]
+)
+def test_a_bookmark_in_utc_suits_a_cursor_with_or_without_a_zone(since, zone, tmp_path):
+    source = {"database": str(tmp_path / "t.db")}
+    rows = [{"id": day, "at": dt.datetime(2024, 1, day, 23, tzinfo=zone)} for day in (1, 2)]
+    transport.get.writer(**source).write(rows, table="t", key="id")
+    state = {"bookmarks": {"t": {"replication_key": "at", "replication_key_value": since}}}
+    messages = synced(source | {"cursor": "at"}, state=state)
+    assert [row["id"] for row in of_type(messages, "RECORD", "record")] == [2]
 
 
 def test_test_modes_send_one_record_or_only_schemas(singer_program, ehr, tmp_path):
@@ -170,10 +187,11 @@ def test_a_program_describes_itself_without_a_config(role, singer_program):
     assert about["name"] == f"{role}-transport"
     assert about["settings"]["properties"]["password"]["secret"] is True
     assert "host" in about["providers"]["postgresql"]
-    assert b"| password |" in singer_program(role, "--about", "--format", "markdown").stdout
-    assert b"--config" in singer_program(role, "--about").stdout
-    assert transport.__version__.encode() in singer_program(role, "--version").stdout
-    assert b"--about" in singer_program(role, "--help").stdout
+    shown = partial(CliRunner().invoke, {"tap": tap, "target": target}[role].command)
+    assert "| password |" in shown("--about --format markdown").stdout
+    assert "--config" in shown("--about").stdout
+    assert transport.__version__ in shown("--version").stdout
+    assert "--about" in shown("--help").stdout
 
 
 def test_a_failure_is_one_line_on_stderr(singer_program, ehr):

@@ -1,5 +1,6 @@
 """A cursor's bookmark in the form that Singer states give it."""
 
+import re
 from dataclasses import asdict
 from typing import Any
 
@@ -13,9 +14,10 @@ from transport.values.text import to_text
 
 _DELIVERED = "delivered"
 _VERSION = 1
+_UTC_TIME = re.compile(r"(\d{4}-\d\d-\d\d)([T ][\d:.]+)?(?:Z|\+00(?::?00)?)?")
 
 
-def bookmark_from(saved: Any, cursor: str, *, cursor_is_text: bool) -> Bookmark:
+def bookmark_from(saved: Any, cursor: str, cursor_type: str | None) -> Bookmark:
     """A bookmark that was kept for another replication key is no bookmark."""
     if not isinstance(saved, dict) or saved.get("replication_key", cursor) != cursor:
         return Bookmark(cursor)
@@ -28,9 +30,22 @@ def bookmark_from(saved: Any, cursor: str, *, cursor_is_text: bool) -> Bookmark:
             return remembered
     if value is None:
         return Bookmark(cursor)
-    column = ordered(column_from_objects([value], cursor), cursor)
-    spelling = value if cursor_is_text and isinstance(value, str) else None
+    column = ordered(column_from_objects([_zoned_like(cursor_type, value)], cursor), cursor)
+    spelling = value if cursor_type == "text" and isinstance(value, str) else None
     return Bookmark(cursor, kind(column.type), to_text(column)[0].as_py(), spelling)
+
+
+def _zoned_like(cursor_type: str | None, value: Any) -> Any:
+    """Singer takes a time with no zone to be in UTC, so a state may have it either way."""
+    if not (isinstance(value, str) and (found := _UTC_TIME.fullmatch(value))):
+        return value
+    day, time = found[1], found[2] or "T00:00:00"
+    match cursor_type:
+        case "timestamptz":
+            return f"{day}{time}Z"
+        case "timestamp" | "date":
+            return f"{day}{time}" if found[2] else day
+    return value
 
 
 def as_state(bookmark: Bookmark, *, with_rows: bool) -> dict[str, Any]:

@@ -97,6 +97,8 @@ class Sync:
         # A tap or a queue keeps its own place, and its state passes through as it is.
         resumes = reading.endpoint.provider.resumes
         saved = state.get("bookmarks") or {}
+        if not (resumes or isinstance(saved, dict)):
+            raise SettingsError('In --state, "bookmarks" is an object with a key for each stream.')
         scans, trackers = [], {}
         for name, chosen in self._chosen.items():
             scan = replace(chosen.scan, limit=1) if sample else chosen.scan
@@ -121,11 +123,10 @@ class Sync:
 
     def _followed(self, chosen: _Chosen, cursor: str, saved: object) -> tuple[Scan, Tracker]:
         scan, reading = chosen.scan, self._reading
-        is_text = False
+        types = {}
         if saved and not scan.query and reading.endpoint.provider.runs_sql:
             types = {c.name: c.type for c in reading.source.describe(scan.stream).columns}
-            is_text = types.get(cursor) == "text"
-        bookmark = bookmark_from(saved, cursor, cursor_is_text=is_text)
+        bookmark = bookmark_from(saved, cursor, types.get(cursor))
         lookback = reading.endpoint.call.lookback
         wanted = hinted(scan, cursor, [bookmark], lookback)
         # Whether a query's cursor is text is not known, and text would be compared wrongly.
