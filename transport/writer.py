@@ -67,6 +67,7 @@ class Writer:
                 self.sink.expect_partitions()
             rules = self._rules({"table": table, **settings})
             pipeline = self.plugins.pipeline(plugins)
+            pipeline.refuse_near_miss(rules.stream, lambda t: self.sink.describe(t) is not None)
             as_text = [name for name, given in rules.types.items() if kind(given) == "text"]
             if is_dask(data):
                 from transport.scale_out.writing import Destination, stage_frame

@@ -140,3 +140,11 @@ def test_the_callers_frame_is_never_changed(tmp_path):
     assert transport.get.reader(tmp_path / "t.parquet").arrow().to_pylist() == [
         {"n": 9, "tags": ["a", "b"]}
     ]
+
+
+def test_a_writers_mask_for_a_misspelt_table_stops_the_write(tmp_path):
+    mask = {"use": "drop", "columns": "ssn", "only_tables": "visists"}
+    writer = transport.get.writer(tmp_path / "t.db", plugins=[mask])
+    with pytest.raises(PluginError, match="Did you mean 'visits'"):
+        writer.write({"id": 1, "ssn": "x"}, "visits")
+    assert writer.write({"id": 1}, "wards").rows_written == 1

@@ -68,7 +68,9 @@ def same_values(first: pd.DataFrame, second: pd.DataFrame) -> bool:
 
 
 def _comparable(column: pd.Series[Any]) -> list[Any]:
-    values = column.astype(object).where(column.notna(), None).tolist()
+    values: list[Any] = column.astype(object).where(column.notna(), None).tolist()
+    if column.dtype != object:
+        return values
     return [repr(v) if isinstance(v, dict | list | set | np.ndarray) else v for v in values]
 
 

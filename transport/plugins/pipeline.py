@@ -1,5 +1,6 @@
 """Runs plugins in order, each on the output of the one before."""
 
+import difflib
 import itertools
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -82,6 +83,16 @@ class Pipeline:
                     f"Plugin {step.name!r} has only_tables, so read tables by their listed names, "
                     f"not {stream!r} and not through sql=. {suggestion(stream, known)}"
                 )
+
+    def refuse_near_miss(self, stream: str, exists: Callable[[str], bool]) -> None:
+        """A target's tables may not exist yet, so a misspelling shows only by its likeness."""
+        for step in (step for step in self.steps if not step.runs_on(stream)):
+            for table in difflib.get_close_matches(stream, step.only_tables or (), cutoff=0.8):
+                if not exists(table):
+                    raise PluginError(
+                        f"Plugin {step.name!r} is for the table {table!r}, which does not exist. "
+                        f"Did you mean {stream!r}? If not, write {table!r} first."
+                    )
 
     def started(self, stream: str) -> Started:
         """The steps that run on a stream, each with its callable."""
