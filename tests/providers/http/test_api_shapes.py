@@ -116,6 +116,8 @@ SUGGESTED = {
     "CouchDB": api("skip", lambda w: {"total_rows": w.total, "offset": w.start, "rows": w.rows}),
     "Bitly": api("at", lambda w: {"links": w.rows, "pagination": {"next": w.url or ""}}),
     "a full page alone": api("offset", lambda w: {"items": w.rows, "limit": 10, "offset": w.start}),
+    "a number as next": api("page", lambda w: {"items": w.rows, "next": w.page + 1 if w.more else None}, first=1),
+    "what remains": api("offset", lambda w: {"items": w.rows, "remaining": w.total - w.start - len(w.rows)}),
     "a total beside an id": api("offset", lambda w: {"id": "search-1", "total": w.total, "items": w.rows}),
 }
 # fmt: on
@@ -183,6 +185,7 @@ def test_a_posted_request_is_not_sent_again_to_try_a_suggestion(serve):
         {"name": "nightly", "errors": 3, "done": False, "next_run": "soon"},
         {"id": 7, "links": [{"rel": "self", "href": "/7"}]},
         {"total_count": 420},
+        {"id": 7, "sources": {"data": [], "has_more": False}},
     ],
 )
 def test_a_single_document_is_one_row(serve, document):

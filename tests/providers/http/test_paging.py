@@ -94,6 +94,11 @@ def test_unknown_paging_fails_and_the_suggestion_works(serve, style):
         {"items": ten(0), "count": 10, "cursor": "abc"},
         {"items": ten(0), "truncated": False, "next": "abc"},
         {"items": {"1": {}}, "has_more": True},
+        {"items": ten(0), "has_more": 1},
+        {"items": ten(0), "total": 25.0},
+        {"items": ten(0), "summary": {"total_count": 25}},
+        {"items": ten(0), "incomplete_results": True},
+        {"id": "search-1", "data": ten(0), "total": 25},
     ],
 )
 def test_faint_signs_of_more_rows_are_heeded(serve, body):

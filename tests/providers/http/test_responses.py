@@ -85,6 +85,8 @@ def test_a_large_download_goes_through_a_file(serve, monkeypatch, name):
         (Reply(CSV, 503), "503"),
         (Reply({"errors": [{"message": "denied"}], "data": {"a": [{}]}}), "denied"),
         (Reply(status=302, headers={"Location": "/a.csv"}), "without end"),
+        (Reply(b"Please sign in\n", headers={"Content-Type": "text/html"}), "sign-in page"),
+        (Reply({"status": "pending"}, 202), "no data yet"),
     ],
 )
 def test_a_bad_response_is_an_error(serve, reply, message):

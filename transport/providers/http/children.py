@@ -43,7 +43,7 @@ def child_addresses(template: str, parents: Iterable[Any]) -> Iterator[tuple[str
 
 
 def _value(row: Any, name: str, number: int, *, alone: bool) -> Any:
-    """A field of the row, where dots lead into objects. A lone placeholder takes bare values too."""
+    """A field of the row, where dots lead into objects. A lone placeholder takes a bare value."""
     if not isinstance(row, Mapping) and not alone:
         raise SettingsError("With several placeholders, the rows of parent= must be dicts.")
     value = row

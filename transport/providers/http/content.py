@@ -27,7 +27,7 @@ _BY_SUBTYPE = {r"ndjson|jsonl|json-lines": "jsonl", r"json$": "json", r"csv$": "
 _BY_SUBTYPE |= {r"parquet$": "parquet"}
 _COMPRESSED = {".gz": b"\x1f\x8b", ".bz2": b"BZh", ".xz": b"\xfd7zXZ", ".zst": b"\x28\xb5\x2f\xfd"}
 _COMPRESSED |= {".zip": b"PK"}
-_MARKUP = re.compile(rb"(?i)<(!doctype|html|head|body|\?xml|!--|script|meta|form|title|div)")
+_MARKUP = re.compile(rb"(?i)<(!doctype|html|head|body|\?xml|!--|script|meta|form|title|div|p>|h1)")
 
 
 def _header(response: Response, name: str) -> Message:
@@ -46,6 +46,12 @@ def is_web_page(response: Response) -> bool:
     return bool(_MARKUP.match(start)) or (declared and start.startswith(b"<"))
 
 
+def _is_html_without_tags(response: Response) -> bool:
+    """Some servers call everything HTML, but one line of words is no table."""
+    words = re.fullmatch(rb"[A-Za-z][^\n\r\0]*\s*", _start(response))
+    return bool(words) and "html" in response.headers.get("Content-Type", "").lower()
+
+
 def encoding_of(response: Response, options: HttpOptions) -> str:
     """The user's encoding, or else the one that the server declares."""
     declared = _header(response, "Content-Type").get_content_charset()
@@ -61,7 +67,9 @@ def encoding_of(response: Response, options: HttpOptions) -> str:
 
 def document_name(response: Response, options: HttpOptions, stem: str) -> str:
     """A file name whose extensions tell the response's format and compression."""
-    if is_web_page(response):
+    if response.status == 202:
+        raise DataError(f"{shown(response.url)} answered 202: it has no data yet. Try again later.")
+    if is_web_page(response) or _is_html_without_tags(response):
         raise DataError(
             f"{shown(response.url)} answered with a web page (HTML or XML), not data. "
             "It may be a sign-in page: check url= and auth=."

@@ -66,6 +66,11 @@ class _Walk:
         self._rows_before_last = self._rows if self._pages else 0
         self._last, self._signs = page, Signs(page, self._endpoint.path)
         self._pages += 1
+        if self._signs.gave_up:
+            raise DataError(
+                f"{self._where} says that it ran out of time, so rows may be missing. Try again or "
+                "ask for less. For one page as it is, give paginate=False."
+            )
         total = self._total_in(page)
         # An empty page past the end often claims a total of nothing.
         if total is not None and (self._pages == 1 or page.count):
@@ -76,13 +81,13 @@ class _Walk:
         if self._paging.total is None:
             sign = self._signs.total(doubtful=True)
             return int(sign.value) if sign else None
-        total = jmespath.search(self._paging.total, page.payload)
+        total: Any = jmespath.search(self._paging.total, page.payload)
         total = page.response.headers.get(self._paging.total.strip('"')) if total is None else total
         if self._pages == 1 and not is_count(total) and page.count:
             raise SettingsError(
                 f"{self._where} has no number at {self._paging.total!r}. Check total in paginate=."
             )
-        return int(str(total)) if is_count(total) else None
+        return int(total) if is_count(total) else None
 
     def _reached_total(self) -> bool:
         if not self._totals or self._skipped is None:
@@ -206,7 +211,8 @@ class _Walk:
         if not self._last.count or self._signs.more is False:
             return True
         # A total that equals the first page's rows may be a count of each page.
-        trusted = self._paging.total or (self._totals and self._totals[0] > full)
+        stated = self._signs.total(doubtful=False) and self._totals and self._totals[0] > full
+        trusted = self._paging.total or stated
         return bool(trusted) and self._reached_total() and not self._signs.more
 
     def require_complete(self) -> None:

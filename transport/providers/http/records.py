@@ -15,7 +15,7 @@ _USUAL_NAMES = {"data", "items", "results", "result", "records", "rows", "values
 _USUAL_NAMES |= {"features", "resources"}
 _IDENTITY = {"id", "_id", "uuid", "name", "title", "type"}
 _LINK_PARTS = {"rel", "relation", "href", "label"}
-_LEFT_OF_EMPTY_PAGES = (set(), {"_links", "page"}, {"resultSizeEstimate"})
+_LEFT_OF_EMPTY_PAGES: tuple[set[str], ...] = (set(), {"_links", "page"}, {"resultSizeEstimate"})
 _FHIR_ROWS = "entry[?search.mode != 'outcome'].resource"
 _KEY = r"""(?:\w+|"[^"]+")"""
 _PLAIN_START = re.compile(rf"(?:{_KEY}|\[\d+\])(?:\.{_KEY}|\[\d+\](?=\.))*(?![\w(])")
@@ -74,7 +74,8 @@ def _is_one_record(payload: dict[str, Any], lists: dict[tuple[str, ...], list[An
     if any(items and isinstance(items[0], dict) for items in lists.values()):
         return False
     if any(keys[-1].lower() in _USUAL_NAMES for keys in lists):
-        return "id" in payload and any(lists.values())
+        nested = "jsonrpc" not in payload and all(len(keys) > 1 for keys in lists)
+        return "id" in payload and (nested or any(lists.values()))
     holders = [payload, *(jmespath.search(path_of(k[:-1]) or ITSELF, payload) for k in lists)]
     marks = _IDENTITY if any(lists.values()) else {"id"}
     return not lists or any(holder.keys() & marks for holder in holders)

@@ -37,6 +37,7 @@ _SIZE = r"limit|perpage|pagesize|maxresults|itemsperpage"
 _SURELY_PAGING = r"hasmore.*|hasnext.*|next(page.*|cursor|token)|continuationtoken|totalpages"
 """No record is likely to have a field of these names, so they count wherever they are."""
 _ALSO_FIELDS = r"total|count|pages|done|last"
+_ONLY_IN_PAGES = {"data", "results", "records", "rows", "value", "values"}
 _PARTS_OF_NEXT = r"href|ur[li]|link|after|startingafter|cursor|token|offset"
 _PAGING_HEADER = re.compile(r"(?i)total|next|more|continuation|pagination|pages|locator")
 _HEADER_PREFIX = re.compile(r"(?i)^(x-)?(wp-|ms-|sforce-)?(pagination-)?")
@@ -66,7 +67,7 @@ class Signs:
             self._signs += (Sign(_folded(k), k, f"[0].{k}", v) for k, v in payload[0].items())
         if not isinstance(payload, dict):
             return
-        is_record = "id" in payload and not is_bundle(payload)
+        is_record = "id" in payload and not is_bundle(payload) and path not in _ONLY_IN_PAGES
         for sign in _beside_rows(payload, (), re.findall(r"\w+", path or ""), path != ITSELF):
             # An invoice has a total and a book has pages, beside a list of their own.
             is_field = (
@@ -87,7 +88,12 @@ class Signs:
         for names, meaning in ((_MORE, True), (_NO_MORE, False)):
             if flag := self.find(names, lambda value: str(value).lower() in {"true", "false"}):
                 return (str(flag.value).lower() == "true") == meaning
-        return None
+        return True if self.find(_MORE, lambda value: str(value) == "1") else None
+
+    @property
+    def gave_up(self) -> bool:
+        """The server says that it stopped searching before the end."""
+        return self.find("incompleteresults|timedout", lambda value: value is True) is not None
 
     def token(self, *, doubtful: bool, test: Callable[[Any], Any] = bool) -> Sign | None:
         """A value that leads to another page. A `doubtful` one may only echo this page's."""
@@ -116,6 +122,8 @@ class Signs:
         page = self._page
         if any(s.value is False or is_count(s.value) for s in self._fields):
             return True
+        if self.find(r"remaining.*", lambda value: is_count(value) and int(value)):
+            return True
         if self.from_socrata:
             chosen = any("limit" in f"{n}{v}".lower() for n, v in query_of(page.response.url))
             return not chosen and page.count == _SOCRATA_DEFAULT_ROWS
@@ -124,7 +132,8 @@ class Signs:
 
 
 def is_count(value: Any) -> bool:
-    return type(value) in {int, str} and str(value).isdecimal()
+    whole = isinstance(value, float) and value.is_integer() and value >= 0
+    return whole or (type(value) in {int, str} and str(value).isdecimal())
 
 
 def _folded(name: str) -> str:
@@ -168,6 +177,8 @@ def _beside_rows(
         elif about_rows or re.fullmatch(_SURELY_PAGING, name):
             is_total = (outer, name) == ("total", "value")
             yield Sign("total" if is_total else name, key, path_of(place), item)
+        elif route and name != "total" and re.fullmatch(_TOTAL, name):
+            yield Sign("count", key, path_of(place), item)
 
 
 def _sure_of_more(signs: Iterator[Sign]) -> Iterator[Sign]:

@@ -95,7 +95,9 @@ def _guesses(page: Page, signs: Signs, call: Call, path: str | None) -> Iterator
     token = signs.token(doubtful=True, test=lambda value: value and not is_address(value))
     if token and not (re.search("page$|offset|start$", token.name) and is_count(token.value)):
         origin = {"type": "cursor", "header" if token.in_header else "path": token.place}
-        for param in dict.fromkeys(_cursor_parameters(token, page, call)):
+        # A number may as well be a page or an offset, so tries are left for those.
+        params = list(dict.fromkeys(_cursor_parameters(token, page, call)))
+        for param in params[: 2 if is_count(token.value) else None]:
             yield _Guess({**origin, "param": param}, token.value)
     by_id, numbered = _by_last_id(page, path), _by_number(page, signs, call)
     like_stripe = isinstance(page.payload, dict) and page.payload.keys() & {"object", "last_id"}
@@ -148,5 +150,5 @@ def _by_number(page: Page, signs: Signs, call: Call) -> Iterator[_Guess]:
     names = dict.fromkeys(["page", *([number.key] if number else []), "pageNumber"])
     pages = [numbered(name, start) for name in names]
     offsets = [offset(name) for name in ("offset", "skip", "start")]
-    by_page = number or signs.pages or call.value_of("page") or signs.find("nextpage", is_count)
+    by_page = number or signs.pages or call.value_of("page") or signs.find("next(page)?", is_count)
     yield from pages + offsets if by_page else offsets + pages
