@@ -1,7 +1,9 @@
 import email.utils
 import gzip
 import io
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pandas as pd
@@ -10,6 +12,8 @@ import pytest
 import transport
 from tests.support.processes import free_port
 from tests.support.web import Reply, rows
+from transport.providers.http.client import Client, Request
+from transport.providers.http.options import Connection
 
 CSV = "name,zip\nZoë,00501\n".encode()
 JSON = '[{"name": "Zoë", "zip": "00501"}]'.encode()
@@ -86,6 +90,7 @@ def test_a_large_download_goes_through_a_file(serve, monkeypatch, name):
         (Reply({"errors": [{"message": "denied"}], "data": {"a": [{}]}}), "denied"),
         (Reply(status=302, headers={"Location": "/a.csv"}), "without end"),
         (Reply(b"Please sign in\n", headers={"Content-Type": "text/html"}), "sign-in page"),
+        (Reply(b'{"a": 1, "a": 2}', headers={"Content-Type": "application/json"}), "two values"),
         (Reply({"status": "pending"}, 202), "no data yet"),
     ],
 )
@@ -172,3 +177,22 @@ def test_a_closed_port_is_named():
 def test_settings_are_checked_before_any_request(settings, message):
     with pytest.raises(transport.SettingsError, match=message):
         transport.get.reader("http://127.0.0.1:1/a", **settings)
+
+
+def test_closing_a_client_wakes_a_request_to_a_silent_server(serve):
+    asked, released = threading.Event(), threading.Event()
+
+    def silent(_):
+        asked.set()
+        released.wait(60)
+
+    url = serve(silent).url
+    client = Client(Connection(url=url))
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(client.send, Request("GET", url))
+        asked.wait(30)
+        client.close()
+        try:
+            assert "cancelled" in str(sending.exception(20))
+        finally:
+            released.set()

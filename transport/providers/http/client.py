@@ -14,10 +14,10 @@ from urllib.parse import unquote, urlencode, urljoin, urlsplit
 import msgspec
 import requests
 import urllib3
-from requests.adapters import HTTPAdapter
 
 from transport.errors import NotFoundError, SettingsError, StoreError, TransportError
 from transport.providers.http import auth
+from transport.providers.http.adapter import InterruptibleAdapter
 from transport.providers.http.body import DAMAGE, Body, received
 from transport.providers.http.options import ApiKey, Connection, OAuth2
 from transport.providers.http.throttle import Throttle
@@ -102,7 +102,7 @@ class Client:
         session.headers["User-Agent"] = "transport-toolkit"
         session.headers["Accept-Encoding"] = "gzip"
         for scheme in ("http://", "https://"):
-            session.mount(scheme, HTTPAdapter(pool_maxsize=self._settings.concurrency + 1))
+            session.mount(scheme, InterruptibleAdapter(self._settings.concurrency + 1))
         return session
 
     def _implied_signer(self) -> auth.Signer | None:
@@ -160,6 +160,8 @@ class Client:
                     raise self._breakage(request, error, failures) from None
                 self._throttle.pause(wait)
                 continue
+            # A body that ends with its connection looks whole when a cancel has cut it.
+            self._throttle.pause(0)
             status = response.status
             passing = status == 408 or (status >= 500 and status not in {501, 505})
             if not (status == 429 or (passing and request.repeatable)):

@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import msgspec
-
 from transport.contract import Notes, Scan
 from transport.errors import DataError, SettingsError, StoreError
 from transport.formats import documents
 from transport.formats.base import Document
 from transport.formats.compression import decompressed, is_compressed
+from transport.formats.json_blocks import Block
+from transport.formats.json_parsing import Decoder
 from transport.providers.http import content, records
 from transport.providers.http.body import IN_MEMORY
 from transport.providers.http.client import Client, Request, Response
 from transport.providers.http.options import HttpOptions
 from transport.providers.http.urls import query_of, shown, with_params
-from transport.values.json_values import decode, encode
+from transport.values.json_values import encode
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,14 +127,16 @@ class Endpoint:
     def _with_records(self, page: Page) -> Page:
         where = shown(page.response.url)
         try:
-            payload = decode(_utf8(page))
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            if "trailing characters" in str(error) and not self.options.format:
-                return replace(page, name=page.name.replace(".json", ".jsonl"), format="jsonl")
-            problem = "it is not in its encoding=" if isinstance(error, UnicodeError) else error
-            raise DataError(
-                f"{where} did not send valid JSON ({problem}). Check format=."
-            ) from None
+            values = Decoder(where, lines=False, skips_bad_lines=False).records(
+                Block(_utf8(page), 1)
+            )
+        except UnicodeError:
+            raise DataError(f"{where} sent text that is not in its encoding=.") from None
+        if len(values) > 1 and not self.options.format:
+            return replace(page, name=page.name.replace(".json", ".jsonl"), format="jsonl")
+        if len(values) != 1:
+            raise DataError(f"{where} did not send one valid JSON document. Check format=.")
+        payload = values[0]
         if self.options.records != records.ITSELF and records.reports_failure(payload):
             raise StoreError(
                 f"{where} answered {page.response.status}, but its body reports an error"
