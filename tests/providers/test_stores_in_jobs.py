@@ -1,9 +1,10 @@
-"""The stores work in jobs and in the Singer programs with no code of their own for them."""
+"""The stores work in jobs, the picker and the Singer programs, with no code of their own."""
 
 import json
 import subprocess
 
 import pytest
+from transport_jupyter import Picker
 
 import transport
 from tests.support.processes import BIN
@@ -52,3 +53,17 @@ def test_singer_messages_go_in_and_out(settings, tmp_path):
     run("target-transport", "".join(json.dumps(message) + "\n" for message in messages))
     records = [m["record"] for m in run("tap-transport") if m["type"] == "RECORD"]
     assert sorted((record["id"], record["n"]) for record in records) == [(1, 5), (2, 6)]
+
+
+@pytest.mark.parametrize("settings", ["mongodb", "couchdb", "iceberg", "rabbitmq"], indirect=True)
+def test_the_picker_previews_and_writes_code_that_reads(settings):
+    transport.get.writer(**settings).write({"id": [1, 2], "n": [5, 6]})
+    picker = Picker(**settings)
+    (stream,) = picker.catalog
+    picker.selection = [f"{stream.name}.n"]
+    assert sorted(picker.preview()["n"]) == [5, 6]
+    made = {}
+    exec(picker.code, made)
+    (frame,) = (value for value in made.values() if hasattr(value, "iloc"))
+    assert sorted(frame["n"]) == [5, 6]
+    assert held(settings) == [[1, 5], [2, 6]]

@@ -1,9 +1,10 @@
 import datetime as dt
+import uuid
 from decimal import Decimal
 
 import pymongo
 import pytest
-from bson import Decimal128, Int64, ObjectId
+from bson import Binary, Decimal128, Int64, ObjectId
 
 import transport
 from transport.contract import Notes, Scan
@@ -43,9 +44,31 @@ def test_bson_values_survive_a_copy(settings, collection):
     collection.insert_one(document)
     row = transport.get.reader(**settings).read().iloc[0]
     assert (row["_id"], row["price"]) == (str(document["_id"]), Decimal(str(price)))
-    copy = {**settings, "collection": "copy", "object_ids": ["_id", "ref"]}
+    copy = {**settings, "collection": "copy"}
     transport.get.etl(settings, copy).run()
     assert list(collection.database["copy"].find()) == [document]
+
+
+@pytest.mark.parametrize("plugins", [[], [lambda frame: frame]])
+def test_a_job_keeps_the_type_of_each_identifier(settings, collection, monkeypatch, plugins):
+    monkeypatch.setattr("transport.providers.mongodb.source._BATCH_DOCUMENTS", 2)
+    session = Binary.from_uuid(uuid.uuid4())
+    documents = [
+        {"_id": f"{n:024x}", "hash": "b" * 24, "session": session, "ref": ref}
+        for n, ref in enumerate([None, None, ObjectId(), "unknown", None])
+    ]
+    collection.insert_many(documents)
+    transport.get.etl(settings, {**settings, "collection": "copy"}, plugins=plugins).run()
+    assert list(collection.database["copy"].find()) == documents
+
+
+def test_identifiers_of_two_types_in_a_column_need_a_choice(settings, collection):
+    collection.insert_many([{"ref": ObjectId()}, {"ref": "a" * 24}])
+    copy = {**settings, "collection": "copy"}
+    with pytest.raises(transport.DataError, match="object_ids="):
+        transport.get.etl(settings, copy).run()
+    transport.get.etl(settings, {**copy, "object_ids": ["_id", "ref"]}).run()
+    assert {type(document["ref"]) for document in collection.database["copy"].find()} == {ObjectId}
 
 
 def test_documents_of_differing_shape_keep_every_value(settings, collection, monkeypatch):

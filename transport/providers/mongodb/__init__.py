@@ -30,8 +30,9 @@ class MongoOptions(Options):
     """How to sign in, such as `SCRAM-SHA-256`."""
     pipeline: list[dict[str, Any]] | None = None
     """Aggregation stages to read through. Stages that write are refused."""
-    object_ids: tuple[str, ...] = ("_id",)
-    """Columns in which a writer stores text of 24 hexadecimal digits as an ObjectId."""
+    object_ids: tuple[str, ...] | None = None
+    """Columns in which a writer stores text of 24 hexadecimal digits as an ObjectId: by default
+    `_id`, and in a job from MongoDB those that held ObjectIds."""
     timeout: PositiveFloat = 30
     """Seconds to wait for a server to be reachable."""
 

@@ -15,7 +15,7 @@ from pymongo.errors import BulkWriteError, PyMongoError
 from transport.contract import Batch, Mode, Plan, Sink, State
 from transport.errors import DataError, SettingsError, StoreError
 from transport.providers.mongodb import MongoOptions
-from transport.providers.mongodb.bson_values import documents_of
+from transport.providers.mongodb.bson_values import MIXED, OBJECT_ID, documents_of
 from transport.providers.mongodb.pushdown import is_plain_name
 from transport.providers.mongodb.server import Document, collection_info, connect
 from transport.providers.staging import Staging
@@ -73,7 +73,7 @@ class MongoSink(Sink):
                 )
         for start in range(0, len(batch.data), _DOCUMENTS_AT_ONCE):
             part = batch.data.slice(start, _DOCUMENTS_AT_ONCE)
-            documents = documents_of(part, self._options.object_ids)
+            documents = documents_of(part, self._native_types(batch))
             for document in documents:
                 if document.get("_id") is None:
                     document["_id"] = bson.ObjectId()
@@ -85,6 +85,14 @@ class MongoSink(Sink):
                 raise DataError(f"Row {row} of a batch is over MongoDB's 16 MB for a document.")
             staged = pa.table({"document": pa.array(encoded, pa.large_binary())})
             self._staging.write(Batch(batch.stream, staged, batch.key if upsert else ()))
+
+    def _native_types(self, batch: Batch) -> dict[str, str]:
+        if (chosen := self._options.object_ids) is None:
+            return {"_id": OBJECT_ID, **batch.native}
+        plain = {
+            name: word for name, word in batch.native.items() if word not in {MIXED, OBJECT_ID}
+        }
+        return plain | dict.fromkeys(chosen, OBJECT_ID)
 
     def commit(self, state: State | None) -> None:
         swaps: dict[str, Collection[Any]] = {}

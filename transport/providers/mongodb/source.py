@@ -13,7 +13,7 @@ from transport.catalog import Stream
 from transport.contract import Batch, Event, Notes, Scan, Source, StateDocument
 from transport.errors import NotFoundError, suggestion
 from transport.providers.mongodb import MongoOptions, pushdown
-from transport.providers.mongodb.bson_values import table_of
+from transport.providers.mongodb.bson_values import native_types, table_of
 from transport.providers.mongodb.server import Document, collection_info, connect
 from transport.providers.mongodb.sink import STAGED_PREFIX
 from transport.values.describing import stream_of
@@ -53,7 +53,7 @@ class MongoSource(Source):
     ) -> Generator[Event]:
         with self._database() as database:
             for scan in scans:
-                yield from (Batch(scan.stream, table) for table in self._tables(database, scan))
+                yield from self._batches(database, scan)
 
     def _info(self, database: Database[Any], name: str) -> Document:
         if (info := collection_info(database, name)) is None:
@@ -69,7 +69,7 @@ class MongoSource(Source):
     def _sample(self, collection: Collection[Any]) -> pa.Table:
         return table_of(list(self._through_pipeline(collection, {"$limit": _SAMPLE_DOCUMENTS})))
 
-    def _tables(self, database: Database[Any], scan: Scan) -> Iterator[pa.Table]:
+    def _batches(self, database: Database[Any], scan: Scan) -> Iterator[Batch]:
         collection, info = database[scan.stream], self._info(database, scan.stream)
         query = pushdown.query(scan, collated="collation" in info.get("options", {}))
         stages: list[Document] = [{"$match": query}] if query else []
@@ -79,10 +79,13 @@ class MongoSource(Source):
             stages.append({"$project": projection})
         with self._through_pipeline(collection, *stages) as cursor:
             pieces = itertools.batched(cursor, _BATCH_DOCUMENTS, strict=False)
-            first = table_of(next(pieces, ()))
-            first = first if len(first) else self._sample(collection).slice(0, 0)
-            yield self._with_rare_fields(first, collection, scan)
-            yield from map(table_of, pieces)
+            documents = next(pieces, ())
+            first = table_of(documents) if documents else self._sample(collection).slice(0, 0)
+            native = native_types(documents, first, {})
+            yield Batch(scan.stream, self._with_rare_fields(first, collection, scan), native=native)
+            for documents in pieces:
+                native = native_types(documents, table := table_of(documents), native)
+                yield Batch(scan.stream, table, native=native)
 
     def _with_rare_fields(
         self, table: pa.Table, collection: Collection[Any], scan: Scan
