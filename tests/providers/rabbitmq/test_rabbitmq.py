@@ -65,7 +65,7 @@ def test_a_job_consumes_only_once_it_has_committed(rabbitmq, tmp_path):
     target = {"database": str(tmp_path / "t.db"), "table": "t"}
     with pytest.raises(transport.PluginError):
         transport.get.etl(rabbitmq, target, plugins=[broken]).run()
-    preview = transport.get.reader(**rabbitmq)
+    preview = transport.get.reader(f"amqp://localhost:{rabbitmq['port']}", queue=rabbitmq["queue"])
     assert len(preview.read()) == 5
     assert transport.get.etl(rabbitmq, target).run().rows_written == 5
     assert ids(rabbitmq) == []

@@ -1,6 +1,8 @@
 """Connects to a RabbitMQ broker."""
 
 import re
+import socket
+from contextlib import suppress
 from typing import Any
 
 import pika
@@ -17,12 +19,24 @@ _DIFFERENCE = re.compile(
 )
 
 
+def _parameters(options: RabbitOptions) -> Any:
+    if options.url:
+        return pika.URLParameters(options.url)
+    return pika.ConnectionParameters(options.host, options.port, options.vhost)
+
+
+def address_of(options: RabbitOptions) -> tuple[str, int, str]:
+    """The virtual host, the same however its settings spell it."""
+    parameters = _parameters(options)
+    host = parameters.host
+    with suppress(OSError):
+        host = min(socket.gethostbyname_ex(host)[2])
+    return host, parameters.port, parameters.virtual_host
+
+
 def connect(options: RabbitOptions) -> Any:
     """A connection with a thread of its own, so heartbeats go on while a notebook is idle."""
-    if options.url:
-        parameters = pika.URLParameters(options.url)
-    else:
-        parameters = pika.ConnectionParameters(options.host, options.port, options.vhost)
+    parameters = _parameters(options)
     if options.username is not None:
         password = options.password.get_secret_value() if options.password else ""
         parameters.credentials = pika.PlainCredentials(options.username, password)

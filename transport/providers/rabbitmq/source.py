@@ -16,6 +16,7 @@ from transport.errors import DataError, SettingsError
 from transport.formats.base import FormatOptions
 from transport.formats.json_records import tables_from_records
 from transport.providers.rabbitmq import RabbitOptions
+from transport.providers.rabbitmq.broker import address_of
 from transport.providers.rabbitmq.loan import Loan
 from transport.values.describing import stream_of
 from transport.values.filters import matching
@@ -67,7 +68,7 @@ class RabbitSource(Source):
         options = self._options
         try:
             for scan in scans:
-                place = (options.url, options.host, options.port, options.vhost, scan.stream)
+                place = (*address_of(options), scan.stream)
                 if (earlier := _previews.pop(place, None)) is not None:
                     earlier.give_back()
                 self._taken.append(taken := _Taken(Loan(options, scan.stream)))
