@@ -102,3 +102,14 @@ def test_a_cut_off_file_is_an_error(tmp_path, name):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(transport.DataError, match="cut off"):
         transport.get.reader(path).read()
+
+
+def test_only_repeating_parquet_columns_get_a_dictionary(tmp_path):
+    names = pa.array([f"n{n}" for n in range(5000)])
+    table = pa.table(
+        {"id": range(5000), "ward": ["a", "b"] * 2500, "name": names.dictionary_encode()}
+    )
+    transport.get.writer(tmp_path / "t.parquet").write(table)
+    group = pq.read_metadata(tmp_path / "t.parquet").row_group(0)
+    assert [group.column(n).has_dictionary_page for n in range(3)] == [False, True, True]
+    assert pq.read_table(tmp_path / "t.parquet").equals(table)

@@ -2,9 +2,10 @@
 
 import gzip
 
+import pyarrow as pa
 import pytest
 
-from tests.support.text_documents import read
+from tests.support.text_documents import read, written
 from transport.errors import DataError, SettingsError
 
 pytestmark = pytest.mark.usefixtures("any_block_size")
@@ -196,3 +197,48 @@ def test_bad_rows():
     assert read("a,b\n1,2\n3\n", bad_rows="pad").columns == {"a": [1, 3], "b": [2, None]}
     with pytest.raises(DataError, match="Line 4"):
         read(text, bad_rows="pad")
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Weights report\n",
+        'Weights report\n""\n',
+        "Patient weights\n\n",
+        "# Exported 2024-01-05\n",
+        "Weights\r\nExported: 5 January\r\n\r\n",
+    ],
+)
+def test_a_title_above_one_column_of_numbers_is_skipped(title):
+    result = read(f"{title}weight\n1.5\n\nNA\n2\n")
+    assert result.columns == {"weight": [1.5, None, None, 2.0]}
+    assert any("title" in note for note in result.notes)
+    assert not result.warnings
+
+
+@pytest.mark.parametrize(
+    "name", ["Body weight\n", "weight\n\n", "# of visits\n", "Report number\n"]
+)
+def test_a_word_under_a_lone_name_is_a_value(name):
+    result = read(f"{name}unknown\n1\n2\n")
+    assert result.columns[name.strip()][-3:] == ["unknown", "1", "2"]
+
+
+def test_a_title_above_one_column_of_text_draws_a_warning():
+    content = "Patient list\n\nname\nAnn\nBo\n"
+    [warning] = read(content).warnings
+    assert "skip_rows=2" in warning
+    assert read(content, skip_rows=2).columns == {"name": ["Ann", "Bo"]}
+    assert not read(content, skip_rows=0).warnings
+    assert not read("Patient name\n\nAnn\nBo\n").warnings
+    assert not read("Pathology report\nnormal\nbenign\n").warnings
+
+
+def test_a_lone_name_that_we_wrote_is_never_a_title():
+    columns = {"Lab report": [None, "none", "1", "2"]}
+    assert read(written(pa.table(columns))).columns == columns
+
+
+def test_a_totals_row_with_a_remark_draws_a_warning():
+    [warning] = read("a,b\nx,1\ny,2\nTotal (2 rows),3\n").warnings
+    assert "Line 4" in warning

@@ -234,3 +234,9 @@ def test_settings_that_do_not_fit(cells, settings, error, message):
 def test_only_wanted_columns_are_judged():
     result = read("a,b\n1,03/04/2024\n", scan=Scan("t", columns=("a",)))
     assert (result.columns, result.warnings) == ({"a": [1]}, [])
+
+
+@pytest.mark.parametrize("stray", ["-", ".", "-.", "--1", "1-2", "1/2", "1.2.3", "1.5-"])
+def test_a_stray_among_long_decimals_keeps_them_text(stray):
+    values = ["12345678901234567890.25", stray]
+    assert read("n\n" + "\n".join(values)).columns == {"n": values}

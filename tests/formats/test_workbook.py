@@ -244,3 +244,11 @@ def test_dates_stored_as_text_are_noted_and_can_be_converted(path):
     assert reader.read()["day"].tolist() == ["31.01.2024"]
     assert "types={'day': 'date'}" in reader.notes[0]
     assert read(path, types={"day": "date"}) == {"day": [dt.date(2024, 1, 31)]}
+
+
+def test_titles_above_one_column(path):
+    assert read(saved(path, [["Weights report"], [], ["kg"], [1.5], [2]])) == {"kg": [1.5, 2]}
+    saved(path, [["Patient list"], [], ["name"], ["Ann"], ["Bo"]])
+    with pytest.warns(transport.TransportWarning, match="skip_rows=2"):
+        assert read(path) == {"Patient list": [None, "name", "Ann", "Bo"]}
+    assert read(path, skip_rows=2) == {"name": ["Ann", "Bo"]}

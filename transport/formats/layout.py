@@ -16,6 +16,12 @@ _PERIOD = re.compile(r"(19|20)\d\d([-/.]\d\d?){0,2}|\d\d?[-/.]\d\d?[-/.]\d\d(\d\
 _TOTALS = re.compile(
     r"(grand |sub)?totale?s?|sum|summe|gesamt(summe|ergebnis)?|insgesamt|totaal", re.IGNORECASE
 )
+_TITLE = re.compile(
+    r"^#(?! ?of\b)|: |\b(report|export|extract|list)$"
+    r"|^(report|export|extract|list|table) (\d|of |for )"
+    r"|\b(exported|generated|created|printed|as of)\b.*\d|\w \w.*\b(19|20)\d\d$",
+    re.IGNORECASE,
+)
 _RANGE = re.compile(r"([A-Z]{1,4})([1-9]\d*)?(?::([A-Z]{1,4})([1-9]\d*)?)?")
 _ROWS_COMPARED = 10
 
@@ -73,8 +79,15 @@ def require_column_count(count: int) -> None:
 
 def is_totals_row(cells: Cells) -> bool:
     filled = [cell.strip() for cell in cells if cell.strip()]
-    labelled = len(filled) > 1 and _TOTALS.fullmatch(filled[0].rstrip(": "))
+    labelled = len(filled) > 1 and _TOTALS.fullmatch(filled[0].partition("(")[0].rstrip(": "))
     return bool(labelled) and all(map(_is_value, filled[1:]))
+
+
+def title_warning(place: str, rows_above_header: int) -> str:
+    return (
+        f"{place} was taken as the header, but looks like a title. "
+        f"Give skip_rows={rows_above_header}, or skip_rows=0 if it is right."
+    )
 
 
 def is_data_row(header: Cells, below: Cells) -> bool:
@@ -93,9 +106,11 @@ def is_data_row(header: Cells, below: Cells) -> bool:
 
 def header_position(rows: Sequence[Cells]) -> int:
     """How many of these first rows stand above the header. When in doubt, only blank ones do."""
-    filled = [position for position, row in enumerate(rows) if _count(row)]
+    filled = [position for position, row in enumerate(rows) if any(map(str.strip, row))]
     if len(filled) < 2:
         return filled[0] if filled else 0
+    if all(len(row) < 2 for row in rows):
+        return _lone_header(rows, filled)
     shape = _Shape.of([rows[position] for position in filled])
     best, above = filled[0], list[Cells]()
     for index, position in enumerate(filled):
@@ -114,6 +129,40 @@ def header_position(rows: Sequence[Cells]) -> int:
     return best
 
 
+def other_header(rows: Sequence[Cells], header: int) -> int | None:
+    """In one column of text, nothing tells a title from a name. This row would be the name."""
+    if any(len(row) > 1 for row in rows):
+        return None
+    cells = ["".join(row).strip() for row in rows]
+    below = next((n for n in range(header + 1, len(cells) - 1) if cells[n]), None)
+    if below is None or _is_value(cells[below]) or not _TITLE.search(cells[header]):
+        return None
+    is_set_apart = below > header + 1 or _is_marked([cells[header]]) or _is_marked([cells[below]])
+    if not is_set_apart:
+        return None
+    return next((n for n in range(below, len(cells)) if _is_lone_name(cells[n])), None)
+
+
+def _lone_header(rows: Sequence[Cells], filled: list[int]) -> int:
+    """In one column, the word just above the numbers or dates, if titles stand above that word.
+
+    A word under a name may as well be a unit or a stray value, so the titles must show themselves.
+    """
+    cells = [rows[position][0].strip() for position in filled]
+    words = [n for n, cell in enumerate(cells) if not _is_value(cell) and cell not in NULL_WORDS]
+    last = words[-1] if words else 0
+    if not 0 < last < min(_ROWS_COMPARED, len(cells) - 1) or len(words) <= last:
+        return filled[0]
+    is_set_apart = filled[last] > filled[last - 1] + 1
+    titles = [_TITLE.search(cell) or (is_set_apart and " " in cell) for cell in cells[:last]]
+    is_titled = all(titles) or (is_set_apart and any(map(_TITLE.search, cells[:last])))
+    return filled[last] if is_titled and _is_lone_name(cells[last]) else filled[0]
+
+
+def _is_lone_name(cell: str) -> bool:
+    return bool(cell) and not _TITLE.search(cell)
+
+
 @dataclass(frozen=True)
 class _Shape:
     """What the rows of the table proper have in common."""
@@ -128,7 +177,8 @@ class _Shape:
         width = max(widths, key=lambda cells: (widths[cells], cells), default=1)
         usual = [row for row in rows if len(row) == width]
         ends_in_separator = not any(row[-1].strip() for row in usual)
-        return cls(width - ends_in_separator, width, max(map(_count, usual)))
+        is_full = any(all(map(str.strip, row)) for row in usual)
+        return cls(width - ends_in_separator, width, width if is_full else max(map(_count, usual)))
 
     def fits(self, row: Cells) -> bool:
         return len(row) >= self.least_cells and extent(row) <= self.cells

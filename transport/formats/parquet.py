@@ -14,10 +14,13 @@ from transport.errors import DataError
 from transport.formats.base import Document, Format, FormatOptions
 from transport.formats.columnar import Projection, as_asked, explaining_damage, retypes
 from transport.values.filters import comparable
-from transport.values.kinds import MOMENTS, NUMBERS, kind
+from transport.values.kinds import MOMENTS, NUMBERS, Column, kind, plain
 
 _GROUP_ROWS = 250_000
 _GROUP_BYTES = 32 << 20
+_SAMPLE_ROWS = 4096
+_MOSTLY = 0.9
+_ORDERED_KINDS = {*NUMBERS, *MOMENTS, "text"}
 _COMPARISONS = {
     "==": operator.eq,
     "<": operator.lt,
@@ -100,7 +103,7 @@ def _expression(schema: pa.Schema, name: str, test: str, value: object) -> pc.Ex
     if schema.names.count(name) != 1 or test not in {*_COMPARISONS, "in"}:
         return None
     stored = schema.field(name).type
-    if kind(stored) not in {*NUMBERS, *MOMENTS, "text"} or pa.types.is_dictionary(stored):
+    if kind(stored) not in _ORDERED_KINDS or pa.types.is_dictionary(stored):
         return None
     values = list(value) if isinstance(value, tuple) and test == "in" else [value]
     column, operands = comparable(pa.chunked_array([], stored), values, name)
@@ -115,10 +118,8 @@ class _Encoder:
     """Gathers small tables into row groups that are worth their overhead."""
 
     def __init__(self, file: BinaryIO, schema: pa.Schema, options: FormatOptions) -> None:
-        try:
-            self._writer = pq.ParquetWriter(file, schema)
-        except pa.ArrowNotImplementedError:
-            raise _unstorable(schema) from None
+        self._file, self._schema = file, schema
+        self._writer: pq.ParquetWriter | None = None
         self._waiting: list[pa.Table] = []
         self._rows = self._bytes = 0
 
@@ -132,17 +133,41 @@ class _Encoder:
     def flush(self) -> None:
         if self._rows:
             groups = max(round(self._rows / _GROUP_ROWS), 1)
-            self._writer.write_table(pa.concat_tables(self._waiting), -(-self._rows // groups))
+            table = pa.concat_tables(self._waiting)
+            self._started(table).write_table(table, -(-self._rows // groups))
         self._waiting, self._rows, self._bytes = [], 0, 0
 
     def close(self) -> None:
         self.flush()
-        self._writer.close()
+        self._started(None).close()
+
+    def _started(self, first: pa.Table | None) -> pq.ParquetWriter:
+        if self._writer is None:
+            repeating = first is None or _repeating_columns(first)
+            try:
+                self._writer = pq.ParquetWriter(self._file, self._schema, use_dictionary=repeating)
+            except pa.ArrowNotImplementedError:
+                raise _unstorable(self._schema) from None
+        return self._writer
 
     def __del__(self) -> None:
         # After a failure, pyarrow would write a footer to a file that is closed and removed.
-        if hasattr(self, "_writer"):
+        if self._writer is not None:
             self._writer.is_open = False
+
+
+def _repeating_columns(table: pa.Table) -> list[str] | bool:
+    """Those worth a dictionary, or True for all. One of distinct values doubles the time."""
+    if len(table) < _SAMPLE_ROWS or any(c.type.num_fields for c in table.schema):
+        return True
+    sample = table.slice(0, _SAMPLE_ROWS)
+    return [name for name in sample.column_names if not _is_distinct(sample[name])]
+
+
+def _is_distinct(column: Column) -> bool:
+    if pa.types.is_dictionary(column.type) or kind(column.type) not in _ORDERED_KINDS:
+        return False
+    return len(pc.unique(plain(column))) > len(column) * _MOSTLY
 
 
 def _unstorable(schema: pa.Schema) -> DataError:

@@ -214,6 +214,9 @@ class _Sheet:
             above = grid.numbers[position] - 1
             self.left_out.append("title rows")
             self._notes.add(f"{self._place}: skipped {above} row(s) above the header (skip_rows=).")
+        if not settled and (other := layout.other_header(head, position)) is not None:
+            place = f"{self._place}: row {grid.numbers[position]}"
+            self._notes.warn(layout.title_warning(place, grid.numbers[other] - 1))
         return head[position], grid.part(slice(position + 1, None))
 
     def _is_as_written(self, header: list[str]) -> bool:

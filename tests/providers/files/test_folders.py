@@ -184,3 +184,23 @@ def test_another_format_never_lands_in_or_doubles_existing_files(tmp_path):
 def test_any_stream_name_comes_back(tmp_path, name):
     transport.get.writer(tmp_path).write({"id": 1}, table=name)
     assert list(transport.get.reader(tmp_path).read_all()) == [name]
+
+
+def test_many_small_files_keep_their_own_rows_and_lines(tmp_path):
+    sizes = {f"day{n}.csv": n % 4 for n in range(150)}
+    files = {name: "n,day\n" + f"1,{name}\n" * size for name, size in sizes.items()}
+    files["day70.csv"] = "day;n\nday70.csv;1\nday70.csv;1\n"
+    files["day101.csv"] = "n,day\n\nnone,day101.csv\n"
+    with pytest.warns(transport.TransportWarning, match=r"line 3 of 'day101\.csv'"):
+        found = rows(made(tmp_path, files), source_column="file")
+    assert found["file"] == found["day"] == [n for n, size in sizes.items() for _ in range(size)]
+
+
+def test_a_small_file_that_grows_during_a_read_displaces_no_row(tmp_path, monkeypatch):
+    monkeypatch.setattr("transport.formats.inference.tables._REMEMBERED_BYTES", 0)
+    monkeypatch.setattr(dataset, "_FILES_KEPT_OPEN", 1)
+    monkeypatch.setattr("transport.formats.parallel._MOST_THREADS", 1)
+    made(tmp_path, {"a.csv": "n\n1\n", "b.csv": "n\n2\n"})
+    grow = lambda *_: made(tmp_path, {"a.csv": "n\n1\n9\n"})  # noqa: E731
+    monkeypatch.setattr("transport.formats.inference.tables._Typing.report", grow)
+    assert pd.concat(transport.get.reader(tmp_path).chunks())["n"].tolist() == [1, 2]

@@ -19,7 +19,7 @@ from transport.formats.text_output import ending_of
 
 _COMMA_FRACTION = re.compile(r"-?[\d.]+,\d+")
 _POINT_FRACTION = re.compile(r"-?[\d,]+\.(\d\d?|\d{4,})")
-_DATE = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d{4}\b")
+_DATE = re.compile(r"\s*(\d\d?)([-/.])(\d\d?)\2\d{4}\b")
 
 
 def continuation(
@@ -71,8 +71,10 @@ def _preamble(document: Document, options: FormatOptions, dialect: Dialect) -> b
 
 
 def _decimal_mark(dialect: Dialect) -> str:
+    if dialect.delimiter == ",":
+        return "."
     cells = [cell.strip() for row in dialect.sample for cell in row]
-    commas = dialect.delimiter != "," and any(map(_COMMA_FRACTION.fullmatch, cells))
+    commas = any(map(_COMMA_FRACTION.fullmatch, cells))
     return "," if commas and not any(map(_POINT_FRACTION.fullmatch, cells)) else "."
 
 
@@ -82,7 +84,7 @@ def _day_orders(
     """Where the sample does not show the order, dates are added as ISO, which fits with either."""
     orders = {}
     for name, cells in zip(names, zip(*sample, strict=False), strict=False):
-        dates = [date for cell in cells if (date := _DATE.match(cell.strip()))]
+        dates = list(filter(None, map(_DATE.match, cells)))
         if dates and (dayfirst or (dayfirst is None and any(int(d[1]) > 12 for d in dates))):
             orders[name] = dates[0][2].join((r"\3", r"\2", r"\1"))
         elif dates and (dayfirst is False or any(int(date[3]) > 12 for date in dates)):

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from transport.errors import DataError, SettingsError
 from transport.formats import layout
@@ -51,10 +52,12 @@ class Dialect:
     sample: tuple[Sequence[str], ...] = ()
     table_start: int = 0
     """Where the header begins, or the rows if there is none."""
+    other_header: int | None = None
+    """The line that is the header if the one taken for it is a title."""
+    is_small: bool = False
 
 
-@dataclass(frozen=True)
-class _Row:
+class _Row(NamedTuple):
     cells: list[str]
     start: int
     end: int
@@ -64,7 +67,7 @@ class _Row:
 def dialect_of(document: Document, options: FormatOptions, usual_delimiter: str) -> Dialect:
     area = layout.cell_range(options.cell_range) if options.cell_range else None
     above = options.skip_rows if area is None else area.first_row + (options.skip_rows or 0)
-    text, skipped_bytes = _sample(document, options.encoding, above or 0)
+    text, skipped_bytes, is_whole = _sample(document, options.encoding, above or 0)
     hint = _HINT.match(text)
     begin = hint.end() if hint else 0
     delimiter = options.delimiter or (hint[1] if hint and hint[1].isascii() else None)
@@ -77,8 +80,16 @@ def dialect_of(document: Document, options: FormatOptions, usual_delimiter: str)
         names = options.header if isinstance(options.header, list) else ()
         return Dialect(delimiter, tuple(names), skipped_bytes + len(text.encode()))
     top = filled[0] if options.header is True else 0
-    if options.header is True and above is None and layout.extent(rows[top].cells):
-        top = layout.header_position([row.cells for row in rows])
+    may_have_titles = options.header is True and above is None and layout.extent(rows[top].cells)
+    if all(len(row.cells) == 1 for row in rows):
+        is_named = isinstance(options.types, dict) and rows[top].cells[0].strip() in options.types
+        may_have_titles = may_have_titles and not is_named and text[rows[top].start] != '"'
+    other_header = None
+    if may_have_titles:
+        cells = [row.cells for row in rows]
+        top = layout.header_position(cells)
+        if (other := layout.other_header(cells, top)) is not None:
+            other_header = count_lines(text[: rows[other].start].encode()) + 1
     body = [rows[i] for i in filled if i >= top + (options.header is True)]
     first = rows[top] if options.header is True else body[0]
     line = 1 + (above or 0) + count_lines(text[: first.start].encode())
@@ -100,6 +111,8 @@ def dialect_of(document: Document, options: FormatOptions, usual_delimiter: str)
         ending[0] if ending else "\n",
         tuple(row.cells for row in body),
         skipped_bytes + len(text[: min(first.start, start)].encode()),
+        other_header,
+        is_whole and len(text) < _SAMPLE_BYTES,
     )
 
 
@@ -118,9 +131,9 @@ def _raw(text: str, row: _Row) -> str:
     return text[row.start : row.end]
 
 
-def _sample(document: Document, encoding: str, skipped_lines: int) -> tuple[str, int]:
-    """Whole lines from after those to skip, and the size of the skipped ones."""
-    data, skipped_bytes, line = b"", 0, 1
+def _sample(document: Document, encoding: str, skipped_lines: int) -> tuple[str, int, bool]:
+    """Whole lines from after those to skip, the size of the skipped ones, and if that is all."""
+    data, skipped_bytes, line, cut = b"", 0, 1, 0
     with closing(utf8_chunks(document, encoding, _MOST_SAMPLE_BYTES, 4 * _SAMPLE_BYTES)) as chunks:
         for chunk in chunks:
             data += chunk
@@ -140,7 +153,7 @@ def _sample(document: Document, encoding: str, skipped_lines: int) -> tuple[str,
     if line <= skipped_lines:
         data, skipped_bytes = b"", skipped_bytes + len(data)
     require_utf8(data, document.name, line)
-    return data.decode(), skipped_bytes
+    return data.decode(), skipped_bytes, not cut
 
 
 def _before_open_quote(data: bytes) -> bytes:
@@ -212,7 +225,7 @@ def _likeliest(text: str, usual: str, *, has_header: bool) -> str:
 
 
 def _ranked(lines: list[str], usual: str) -> Iterator[tuple[str, tuple[int, bool, bool, int]]]:
-    for delimiter in DELIMITERS:
+    for delimiter in filter("".join(lines).__contains__, DELIMITERS):
         counts = [line.count(delimiter) for line in lines]
         if not (from_first := list(itertools.dropwhile(operator.not_, counts))):
             continue

@@ -2,6 +2,7 @@
 
 import codecs
 import functools
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -16,11 +17,13 @@ from transport.formats import layout
 from transport.formats.base import Document, FormatOptions
 from transport.formats.delimited.blocks import Block, Records, blocks, filler, records
 from transport.formats.delimited.dialect import Dialect, dialect_of
+from transport.formats.delimited.gathering import Gathering
 from transport.formats.inference import Conventions, Piece, typed_pieces
 from transport.formats.parallel import in_parallel
 from transport.formats.text_bytes import Vector
 from transport.formats.text_input import count_lines, require_utf8
 
+_GATHERED_FILES = 64
 _AS_TEXT = {
     "default_column_type": pa.string(),
     "null_values": [""],
@@ -48,10 +51,26 @@ def read_together(
     # The semicolon leaves the most in doubt, and the comma the next most.
     delimiter = next((mark for mark in ";," if mark in delimiters), "\t")
 
-    def pieces() -> Iterator[Callable[[], Piece]]:
-        return (task for file in files for task in file.tasks(notes))
+    runs = list(_runs(files))
+    gathered = {run[0]: Gathering(run) for run in runs if len(run) > 1}
 
-    yield from typed_pieces(pieces, options, Conventions("everything", delimiter), scan, notes)
+    def pieces() -> Iterator[Callable[[], Piece]]:
+        for run in runs:
+            if gathering := gathered.get(run[0]):
+                tasks = [list(files[position].tasks(notes)) for position in run]
+                yield functools.partial(gathering.piece, tasks)
+            else:
+                yield from files[run[0]].tasks(notes)
+
+    conventions = Conventions("everything", delimiter)
+    for position, table in typed_pieces(pieces, options, conventions, scan, notes):
+        yield from gathered[position].parted(table) if position in gathered else [(position, table)]
+
+
+def _runs(files: Sequence[_File]) -> Iterator[tuple[int, ...]]:
+    """Positions: of small neighbours with the same header together, and of any other file alone."""
+    for header, alike in itertools.groupby(range(len(files)), lambda n: files[n].header_if_small):
+        yield from itertools.batched(alike, _GATHERED_FILES if header else 1, strict=False)
 
 
 def require_whole_last_row(document: Document, options: FormatOptions, dialect: Dialect) -> None:
@@ -67,6 +86,7 @@ class _File:
         self._first_row = dialect.sample[0] if dialect.sample else ()
         self._dialect = replace(dialect, sample=())
         self.delimiter = dialect.delimiter
+        self.header_if_small = dialect.header if dialect.is_small else None
         self._width = len(dialect.header) + dialect.spare_field
         area = layout.cell_range(options.cell_range) if options.cell_range else layout.CellRange()
         self._kept = range(len(dialect.header))[area.first_column : area.last_column]
@@ -95,6 +115,9 @@ class _File:
         for index, given in zip(self._kept, self._names, strict=True):
             if (cell := dialect.header[index].strip()) and cell != given:
                 notes.add(f"The header repeats {cell!r}, so one such column is named {given!r}.")
+        if dialect.other_header:
+            place = f"Line {dialect.first_line - 1} of {name!r}"
+            notes.warn(layout.title_warning(place, dialect.other_header - 1))
         assumed = "header" not in self._options.model_fields_set
         if assumed and layout.is_data_row(dialect.header, self._first_row):
             notes.warn(

@@ -3,11 +3,13 @@
 import codecs
 import functools
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv
 
 from transport.errors import DataError
 from transport.formats.base import FormatOptions
@@ -25,6 +27,7 @@ _NEGATIVE = r"^-(\d[\d.,]*([eE][-+]?\d+)?|inf|P[\dDTHMS.]+)$"
 """A number or a duration, which no spreadsheet runs."""
 _TEXT_KINDS = {"text", "json", "nested", "other", "bytes", "duration"}
 _PLAIN_DELIMITERS = DELIMITERS + "~^"
+_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,13 @@ class DelimitedEncoder:
         # Where nothing else shows the separator, any of the usual ones could be taken for it.
         alone = len(schema) == 1 or options.for_spreadsheet or options.header is not True
         self._special = f'"\r\n{style.delimiter}{DELIMITERS if alone else ""}'
+        self._unquoted = csv.WriteOptions(
+            include_header=False,
+            batch_size=_ROWS_AT_ONCE,
+            delimiter=style.delimiter,
+            eol=style.line_end,
+            quoting_style="none",
+        )
         if style.opening is not None:
             self._output.write(style.opening.encode())
             return
@@ -65,7 +75,9 @@ class DelimitedEncoder:
         self._output.write(style.preamble)
         if options.header is True and len(schema):
             names = pa.array(schema.names, pa.string())
-            header = _quoted(self._disarmed(names), self._special + DELIMITERS).to_pylist()
+            # Unquoted, a lone name of several words could be taken for a title.
+            special = self._special + DELIMITERS + (" #:" if len(schema) == 1 else "")
+            header = _quoted(self._disarmed(names), special).to_pylist()
             self._output.write((style.delimiter.join(header) + style.line_end).encode())
 
     def write(self, table: pa.Table) -> None:
@@ -85,6 +97,12 @@ class DelimitedEncoder:
     def _lines(self, table: pa.Table) -> memoryview:
         style = self._style
         fields = list(map(self._fields, table.column_names, table.columns))
+        if len(fields) > 1 and not style.spare_field:
+            # Twice as fast as joining, but it refuses any field that has quotes.
+            with suppress(pa.ArrowInvalid):
+                lines = pa.BufferOutputStream()
+                csv.write_csv(pa.table(fields, table.column_names), lines, self._unquoted)
+                return memoryview(lines.getvalue()).cast("B")
         join = functools.partial(pc.binary_join_element_wise, null_handling="replace")
         fields[-1] = join(fields[-1], style.delimiter * style.spare_field + style.line_end, "")
         return joined_bytes(join(*fields, style.delimiter))

@@ -109,18 +109,29 @@ def _integers(spelling: _Spelling, data_type: pa.DataType | None, text: pa.Array
 def _floats(spelling: _Spelling, text: pa.Array) -> Fit | None:
     if (plain := _in_plain_spelling(spelling, text)) is None:
         return None
-    if (values := cast_or_none(plain.values, pa.float64())) is None:
-        return None
     content, bounds = unpacked(plain.values)
-    facts = plain.facts | _scale_facts(plain.values, content, bounds)
     has_letters = content.max() > _NINE
-    may_lose_digits = has_letters or np.diff(bounds).max() > FLOAT_DIGITS
-    for part in (plain.values[:_SAMPLE], plain.values) if may_lose_digits else ():
-        if exact_floats(pa.chunked_array([part])) is None:
-            return None
+    if has_letters or (bounds[1:] - bounds[:-1]).max() > FLOAT_DIGITS:
+        values = _long_floats(plain.values)
+    else:
+        values = cast_or_none(plain.values, pa.float64())
+    if values is None:
+        return None
+    facts = plain.facts | _scale_facts(plain.values, content, bounds)
     if not has_letters or pc.is_finite(values).true_count:
         facts |= {"a finite value"}
     return Fit(values, facts)
+
+
+def _long_floats(text: pa.Array) -> pa.Array | None:
+    """A column of long decimals is ruled out by its first values."""
+    try:
+        if len(text) > _SAMPLE and exact_floats(pa.chunked_array([text[:_SAMPLE]])) is None:
+            return None
+        values = exact_floats(pa.chunked_array([text]))
+    except pa.ArrowInvalid:
+        return None
+    return None if values is None else single(values)
 
 
 def _decimals(spelling: _Spelling, text: pa.Array) -> Fit | None:
@@ -129,12 +140,12 @@ def _decimals(spelling: _Spelling, text: pa.Array) -> Fit | None:
 
 
 def _with_digits(plain: Fit) -> Fit | None:
-    if cast_or_none(plain.values, pa.float64()) is None:
-        return None
     if (fitting := fitting_decimal(pa.chunked_array([plain.values]))) is None:
         return None
+    if (values := cast_or_none(plain.values, fitting)) is None:
+        return None
     digits = {("whole", fitting.precision - fitting.scale), ("scale", fitting.scale)}
-    return Fit(plain.values, plain.facts | digits)
+    return Fit(values, plain.facts | digits)
 
 
 def decimal_for(facts: Facts) -> pa.DataType | None:

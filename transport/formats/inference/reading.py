@@ -25,7 +25,7 @@ class Fit:
 @dataclass(frozen=True)
 class Reading:
     type: pa.DataType | None
-    """None for a decimal: its digits follow from the facts, and until then its values are text."""
+    """None for a decimal: each piece has its own digits, and the facts give those of the whole."""
     shape: re.Pattern[str]
     """Matches the start of every value that fits, so that one value rules most readings out."""
     convert: Callable[[pa.Array], Fit | None]

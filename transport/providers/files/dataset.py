@@ -1,6 +1,7 @@
 """Reads one file, or several as one table."""
 
 import posixpath
+import threading
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -30,18 +31,21 @@ class OpenFiles:
     def __init__(self, storage: Storage, options: FolderOptions) -> None:
         self._storage, self._options = storage, options
         self._held: dict[Part, tuple[ExitStack, Opener]] = {}
+        self._lock = threading.Lock()
 
     def document(self, part: Part) -> Document:
         return Document(part.name, partial(self._open, part))
 
     def _open(self, part: Part) -> BinaryIO:
         if part not in self._held:
-            if len(self._held) >= _FILES_KEPT_OPEN:
-                self._held.pop(next(iter(self._held)))[0].close()
             in_ranges = documents.format_of(part.name, self._options).name == "parquet"
             stack = ExitStack()
             opener = stack.enter_context(self._storage.opened(part.stored_at, in_ranges=in_ranges))
-            self._held[part] = stack, opener
+            # Several threads open files at once.
+            with self._lock:
+                if len(self._held) >= _FILES_KEPT_OPEN:
+                    self._held.pop(next(iter(self._held)))[0].close()
+                self._held[part] = stack, opener
         return self._held[part][1]()
 
     def close(self) -> None:
