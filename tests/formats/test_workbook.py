@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import transport
-from transport.formats import workbook_survey
+from transport.formats.workbook import survey
 
 
 @pytest.fixture
@@ -145,7 +145,7 @@ def test_repeats_in_an_ods_file_count_towards_the_limit(tmp_path):
 
 
 def test_each_use_of_a_shared_text_counts_towards_the_limit(path, monkeypatch):
-    monkeypatch.setattr(workbook_survey, "MAX_TEXT_BYTES", 200_000)
+    monkeypatch.setattr(survey, "MAX_TEXT_BYTES", 200_000)
     frame = pd.DataFrame({"note": ["x" * 30_000] + ["short"] * 99})
     frame.to_excel(path, index=False, engine="xlsxwriter")
     assert len(read(path)["note"]) == 100

@@ -187,6 +187,6 @@ class FileSource(Source):
 def _only_stream(document: Document, options: FolderOptions) -> str:
     if documents.format_of(document.name, options).name == "zip":
         return archive.chosen_stream(documents.streams(document, options), "", document, "member")
-    from transport.formats.workbook import default_sheet
+    from transport.formats.workbook.reading import default_sheet
 
     return default_sheet(decompressed(document))

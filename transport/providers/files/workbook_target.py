@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from transport.contract import Scan
 from transport.errors import SettingsError
-from transport.formats import documents, workbook
+from transport.formats import documents
 from transport.formats.base import Document, FormatOptions
 from transport.formats.compression import is_compressed
 from transport.formats.quiet_notes import QuietNotes
-from transport.formats.workbook_writing import WorkbookEncoder, require_sheet_name, sheet_name_for
+from transport.formats.workbook import reading
+from transport.formats.workbook.writing import WorkbookEncoder, require_sheet_name, sheet_name_for
 from transport.providers.files.publishing import Publication
 from transport.providers.files.settings import FolderOptions
 from transport.providers.files.staging import Staged, with_columns
@@ -54,7 +55,7 @@ class WorkbookTarget(Target):
     def _table(self, stream: str) -> pa.Table | None:
         sheet = self._sheet(stream)
         with self._stored() as document:
-            if document is None or sheet not in workbook.all_sheets(document):
+            if document is None or sheet not in reading.all_sheets(document):
                 return None
             layout = FormatOptions(format="xlsx", header=self._options.header)
             return next(documents.read(document, layout, Scan(sheet), QuietNotes()))
@@ -89,7 +90,7 @@ class WorkbookTarget(Target):
         stored = []
         if kept is not None:
             require_whole_files(self._options)
-            stored = [workbook.rewritable_table(kept, name, self._options)]
+            stored = [reading.rewritable_table(kept, name, self._options)]
         names = staged.schema_with(stored[0].schema if stored else None).names
         book.sheet(name, names, header=self._options.header is True)
         if not (stored or staged.rows):
@@ -101,6 +102,6 @@ class WorkbookTarget(Target):
 def _sheets_of(document: Document | None) -> list[str]:
     """A file that is not a workbook has none to lose. Only a replace gets this far with one."""
     try:
-        return [] if document is None else workbook.all_sheets(document)
-    except workbook.NotAWorkbookError:
+        return [] if document is None else reading.all_sheets(document)
+    except reading.NotAWorkbookError:
         return []

@@ -13,7 +13,7 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from transport.errors import DataError, SettingsError
-from transport.formats.workbook_types import Written, as_properties
+from transport.formats.workbook.written import Written, as_properties
 from transport.values.json_values import decode
 from transport.values.kinds import JSON, Column, kind, plain, storage
 from transport.values.numbers import FLOAT_DIGITS

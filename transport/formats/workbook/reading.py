@@ -1,10 +1,10 @@
-"""Workbooks, whose sheets are streams. xlsx is written, and xlsx, xls and ods are read."""
+"""Chooses a sheet, and finds the table in it."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO
+from typing import Any
 from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
 
@@ -21,19 +21,19 @@ from python_calamine import (
 from transport.contract import Notes, Scan
 from transport.errors import DataError, SettingsError
 from transport.formats import layout
-from transport.formats import workbook_columns as columns
 from transport.formats.archive import chosen_stream
-from transport.formats.base import Document, Encoder, Format, FormatOptions
+from transport.formats.base import Document, FormatOptions
 from transport.formats.inference import typed_table
 from transport.formats.quiet_notes import QuietNotes
-from transport.formats.workbook_survey import (
+from transport.formats.workbook import columns
+from transport.formats.workbook.survey import (
     Survey,
     column_letters,
     listed_sheets,
     require_safe_to_open,
     surveyed,
 )
-from transport.formats.workbook_types import Written, as_written
+from transport.formats.workbook.written import Written, as_written
 from transport.values.kinds import MOMENTS, NUMBERS, Column, kind, parse_type
 
 type Row = Sequence[Any]
@@ -81,7 +81,7 @@ def _worksheets(book: CalamineWorkbook) -> list[str]:
     return [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
 
 
-def _streams(document: Document, options: FormatOptions) -> list[str]:
+def streams(document: Document, options: FormatOptions) -> list[str]:
     with _opened(document) as book:
         return _worksheets(book)
 
@@ -131,7 +131,7 @@ def _loaded(document: Document, wanted: str) -> tuple[str, _Grid, Survey]:
     return name, _Grid(rows, range(top + 1, top + 1 + len(rows)), left), survey
 
 
-def _read(
+def read(
     document: Document, options: FormatOptions, scan: Scan, notes: Notes
 ) -> Iterator[pa.Table]:
     name, grid, survey = _loaded(document, scan.stream)
@@ -316,16 +316,3 @@ def _shifted(start: int, stop: int | None, origin: int) -> slice:
 def _some(cells: list[str]) -> str:
     more = len(cells) - _CELLS_NAMED
     return ", ".join(cells[:_CELLS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def _encoder(file: BinaryIO, schema: pa.Schema, options: FormatOptions) -> Encoder:
-    from transport.formats.workbook_writing import WorkbookEncoder
-
-    encoder = WorkbookEncoder(file)
-    encoder.sheet("Sheet1", schema.names, header=options.header is True)
-    return encoder
-
-
-XLSX = Format("xlsx", _read, _encoder, streams=_streams)
-XLS = Format("xls", _read, streams=_streams)
-ODS = Format("ods", _read, streams=_streams)
