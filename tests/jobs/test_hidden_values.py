@@ -48,9 +48,7 @@ def test_no_digest_of_a_hidden_value_is_left_clear(clinic, depot, transport_home
     for mrn in ("first", "second"):
         clinic.run(f"update visits set mrn = '{mrn}'")
         source = clinic.at("visits", filters=[("mrn", "==", mrn)])
-        etl(
-            source, depot.at(mrn, if_exists="append"), cursor="at", plugins=[drop("mrn")], name=mrn
-        ).run()
+        etl(source, depot.at(mrn), cursor="at", plugins=[drop("mrn")], name=mrn).run()
         saved = json.loads((transport_home / "state" / f"{mrn}.json").read_text())["state"]
         (target,) = saved["targets"].values()
         clear.append(target["state"]["tables"][mrn]["place"]["clear"])
@@ -113,6 +111,27 @@ def test_an_append_through_plugins_resumes_anywhere(clinic, depot, move_machine,
         if night % 4 != 2:
             move_machine()
         assert job.run().rows_written == sum(what != "x" for what, _ in rows)
+
+
+def test_an_append_that_began_with_no_rows_resumes_anywhere(clinic, depot, move_machine):
+    clinic.run("delete from events")
+    job = etl(clinic.at("events"), depot.at(), cursor="at", plugins=[drop("what")])
+    for _ in range(3):
+        job.run()
+        clinic.insert("events", ("a", 10))
+    move_machine()
+    assert job.run().rows_written == 1
+
+
+def test_a_text_cursor_keeps_its_order_when_plugins_leave_only_digits(clinic, depot, move_machine):
+    clinic.run("delete from events").insert("events", ("10", 1), ("1a", LATEST))
+    job = etl(clinic.at("events"), depot.at(), cursor="what", key="what", plugins=[without_latest])
+    job.run()
+    clinic.insert("events", ("2", 2))
+    move_machine()
+    with pytest.warns(transport.TransportWarning, match="read in full"):
+        job.run()
+    assert depot.rows("events") == [("10", 1), ("2", 2)]
 
 
 def test_an_append_whose_plugins_never_repeat_is_refused_elsewhere(clinic, depot, move_machine):

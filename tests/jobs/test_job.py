@@ -237,6 +237,18 @@ def test_a_readers_commit_covers_each_table_that_it_read(clinic):
     assert [len(reader.read(table)) for table in ("visits", "events")] == [0, 0]
 
 
+@pytest.mark.parametrize("name", ["visits.csv", "visits.parquet"])
+def test_delete_missing_reaches_a_file_but_loses_no_column(clinic, tmp_path, name):
+    job = etl(clinic.at("visits"), tmp_path / name, key="id", delete_missing=True)
+    job.run()
+    clinic.run("delete from visits where id = 2")
+    job.run()
+    clinic.run("alter table visits drop column mrn")
+    with pytest.raises(transport.SettingsError, match="lose its column 'mrn'"):
+        job.run()
+    assert transport.get.reader(tmp_path / name).read().mrn.tolist() == ["MRN-ONE", "MRN-THREE"]
+
+
 def test_a_reset_does_not_double_an_append(clinic, depot):
     job = etl(clinic.at("events"), depot.at(), cursor="at", name="e")
     job.run()

@@ -122,10 +122,9 @@ class Places:
         clear: dict[str, Any] | None = (
             None if stream in self._shown else self._earlier_shown(stream)
         )
-        if shown := self._shown.get(stream):
+        if (cursor := self._shown.get(stream)) and (shown := cursor.bookmark(bookmark)):
             outline, _ = scan_outline(endpoint, scan)
-            clear = {"source": outline, "cursor": bookmark.column}
-            clear |= {"bookmark": vars(shown.bookmark())}
+            clear = {"source": outline, "cursor": bookmark.column, "bookmark": vars(shown)}
         content = {"source": scan_identity(endpoint, scan), "bookmark": vars(bookmark)}
         return self._boxed(content, clear)
 
@@ -151,7 +150,10 @@ class Places:
         stream, appends = first.stream, self._target.appends(first)
         earlier = self._earlier_shown(stream)
         bookmark = Bookmark(**earlier["bookmark"]) if earlier else Bookmark(cursor)
-        complete = stream not in self.bookmarks or (earlier and bookmark.digests is not None)
+        empty = self._ledger.keeps_rows and not self.entry(stream).get("filled")
+        complete = (
+            empty or stream not in self.bookmarks or (earlier and bookmark.digests is not None)
+        )
         limited = self._reading.endpoint.call.limit is not None
         if limited or bookmark.column != cursor or (appends and not complete):
             return None

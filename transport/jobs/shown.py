@@ -46,22 +46,28 @@ class ShownCursor:
         stands_in: bool,
     ) -> None:
         self._stream, self._appends, self._stands_in = stream, appends, stands_in
+        self._lost = False
         delivery = Delivery(appends, not appends)
         self._tracker = Tracker(Scan(stream), bookmark, delivery, lookback, ignored=unrepeatable)
 
     def new_rows(self, table: pa.Table) -> pa.Table:
         if self._stands_in:
             return self._tracker.new_rows(table)
-        self._tracker.remember(table)
+        try:
+            self._tracker.remember(table)
+        except DataError:
+            self._lost = True
         return table
 
-    def bookmark(self) -> Bookmark:
+    def bookmark(self, sealed: Bookmark) -> Bookmark | None:
+        """None if it orders unlike the sealed one, as some of a column's text may spell numbers."""
         if self._stands_in and self._tracker.doubtful:
             raise SettingsError(
                 f"Appending {self._stream!r} could double rows, because the plugins no longer give "
                 f"the rows that they gave, and {SEALED_ELSEWHERE}."
             )
-        bookmark = self._tracker.bookmark()
+        if self._lost or (bookmark := self._tracker.bookmark()).kind not in (sealed.kind, "null"):
+            return None
         return bookmark if self._appends else replace(bookmark, cursors=[], digests=None)
 
 

@@ -100,6 +100,8 @@ class Standing:
                 f"The source sends only the new rows of {stream!r}, so if_exists='replace' would "
                 "remove the earlier ones. Leave it out."
             )
+        if target.deletes_by_replacing and target.call(stream).if_exists != "replace":
+            self._require_stored_columns(first, rules.stream)
         if not target.incremental(stream):
             return rules
         if rules.mode == "append":
@@ -162,6 +164,16 @@ class Standing:
             "source, and the job has no bookmark for them, so they would be doubled. "
             "Give key=, empty the table, or give if_exists='append'."
         )
+
+    def _require_stored_columns(self, first: Batch, table: str) -> None:
+        stored, given = self.ledger.sink.describe(table), first.data.column_names
+        folded = {name.casefold() for name in given}
+        for name in stored.names if stored and given else ():
+            if name.casefold() not in folded:
+                raise SettingsError(
+                    f"delete_missing writes {self.target.endpoint} anew, which would lose its "
+                    f"column {name!r}. To allow that, give if_exists='replace'."
+                )
 
     def _check_fingerprints(self, stream: str) -> None:
         entry, now = self.places.entry(stream), set(watching.fingerprints(self.started(stream)))

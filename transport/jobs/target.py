@@ -38,6 +38,13 @@ class Target:
     def single_table(self) -> str | None:
         return self.endpoint.call.table or self.sink.default_stream()
 
+    @property
+    def deletes_by_replacing(self) -> bool:
+        """A file cannot lose single rows, but written anew it holds just those of the source."""
+        provider = self.endpoint.provider
+        rewrites = not provider.deletes and {"upsert", "replace"} <= set(provider.modes)
+        return self.job.delete_missing and rewrites
+
     def call(self, stream: str) -> WriteSettings:
         own: Mapping[str, Any] = vars(self.settings.tables.get(stream) or TableSettings())
         return self.endpoint.call.model_copy(update={n: v for n, v in own.items() if v})
@@ -70,6 +77,8 @@ class Target:
             schema_changes=call.schema_changes or "add",
             delete_missing=self.job.delete_missing and call.if_exists != "replace",
         )
+        if key and call.if_exists in (None, "upsert") and self.deletes_by_replacing:
+            return replace(rules, mode="replace", delete_missing=False)
         if call.if_exists is not None:
             return rules
         mode: Mode = "upsert" if key else "append"

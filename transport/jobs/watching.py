@@ -56,7 +56,8 @@ class Watched:
             return
         if old in given.data.column_names and new in result.column_names:
             before, after = given.data[old], result[new]
-            if kind(before.type) == kind(after.type) and _among(after, before):
+            filled_in = len(after) == len(before) and after.null_count < before.null_count
+            if kind(before.type) == kind(after.type) and not filled_in and _among(after, before):
                 return
         self._lost.add(given.stream)
 
