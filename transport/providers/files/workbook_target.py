@@ -12,7 +12,7 @@ from transport.formats import documents
 from transport.formats.base import Document, FormatOptions
 from transport.formats.compression import is_compressed
 from transport.formats.quiet_notes import QuietNotes
-from transport.formats.workbook import reading
+from transport.formats.workbook import XLSX, reading
 from transport.formats.workbook.writing import WorkbookEncoder, require_sheet_name, sheet_name_for
 from transport.providers.files.publishing import Publication
 from transport.providers.files.settings import FolderOptions
@@ -39,7 +39,7 @@ class WorkbookTarget(Target):
             raise SettingsError(f"A file such as {self._name!r} is only read. Write .xlsx.")
 
     def _stored(self) -> AbstractContextManager[Document | None]:
-        return stored_document(self._storage, self.lock, self._name, workbook.XLSX)
+        return stored_document(self._storage, self.lock, self._name, XLSX)
 
     def unnamed_sheet(self) -> str:
         """The only sheet that there is, or else one named after the file."""
