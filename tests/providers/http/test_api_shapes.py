@@ -217,3 +217,9 @@ def test_offsets_count_the_rows_under_an_index(serve):
 
     settings = {"records": "results[0].rows", "paginate": {"type": "offset"}}
     assert ids(serve(answer).url, **settings) == list(range(25))
+
+
+def test_an_idle_hint_is_tried_for_one_child_only(serve):
+    site = serve({"id": "invoice-7", "total": 250, "items": rows(0, 2)})
+    assert ids(site.url + "/{number}", parent=[1, 2, 3]) == [0, 1] * 3
+    assert sorted(asked.path for asked in site.asked)[-3:] == ["/1", "/2", "/3"]

@@ -96,6 +96,8 @@ class Endpoint:
     def __init__(self, client: Client, options: HttpOptions, stem: str, notes: Notes) -> None:
         self.client, self.options, self.notes, self._stem = client, options, notes, stem
         self.path = options.records
+        self.ignores_paging = False
+        """Hints of more rows proved idle for one child of a parent, so the others are not tried."""
         self._first_keys: set[str] | None = None
 
     def fetch(self, call: Call) -> Page:

@@ -241,13 +241,15 @@ class _Walk:
 
     def _may_be_more(self) -> bool:
         settled = self._signs.more is False or self._signs.total(doubtful=False)
-        return not settled and type(self._paging) is Paging and self._signs.may_be_more
+        unasked = type(self._paging) is Paging and not self._endpoint.ignores_paging
+        return unasked and not settled and self._signs.may_be_more
 
     def _require_single_page(self, evidence: str | None) -> None:
         """A hint counts if rows turn up behind it. A pointer counts unless it leads to none."""
         if evidence == _POINTS_ON and not self._last.count and self._totals == [0]:
             return
         found = suggestion_for(self._endpoint, self._call, self._last)
+        self._endpoint.ignores_paging = found.ignored
         counted = self._signs.total(doubtful=False) and self._reached_total()
         idle = found.found_nothing or (counted and not found.works and self._call.method == "GET")
         if found.works or (evidence and not (evidence == _POINTS_ON and idle)):

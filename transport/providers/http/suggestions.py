@@ -35,6 +35,8 @@ class Suggestion:
     """It gave rows that the first page lacks."""
     found_nothing: bool = False
     """The likeliest way to a second page gave an empty one that leads no further."""
+    ignored: bool = False
+    """Every way was tried, and the server took no notice."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ def suggestion_for(endpoint: Endpoint, call: Call, first: Page) -> Suggestion:
     if header_link(first):
         return Suggestion({"type": "link"})
     guesses = list(_guesses(first, Signs(first, endpoint.path), call, endpoint.path))
+    ignored = True
     for guess in guesses[: _MOST_TRIES if call.method == "GET" else 0]:
         if param := guess.paginate.get("param"):
             following = call.with_values({param: guess.second}, None)
@@ -59,7 +62,8 @@ def suggestion_for(endpoint: Endpoint, call: Call, first: Page) -> Suggestion:
         except TransportError as error:
             if isinstance(error, StatusError) and error.status in _UNDERSTOOD_AND_REFUSED:
                 continue
-            break
+            return Suggestion(guesses[0].paginate)
+        ignored &= bool(second.count)
         if _is_new(second, first):
             return Suggestion(_with_true_start(guess.paginate, endpoint, call, first), works=True)
         if first.count and not second.count and guess is guesses[0]:
@@ -67,7 +71,7 @@ def suggestion_for(endpoint: Endpoint, call: Call, first: Page) -> Suggestion:
             token = signs.token(doubtful=True)
             goes_on = signs.more or (token and token.value != guess.second)
             return Suggestion(guess.paginate, found_nothing=not goes_on)
-    return Suggestion(guesses[0].paginate)
+    return Suggestion(guesses[0].paginate, ignored=ignored)
 
 
 def _is_new(second: Page, first: Page) -> bool:
