@@ -12,6 +12,8 @@ from transport.errors import SettingsError, suggestion
 _TSTRING_VALUE = "_transport_value"
 _READING_VERBS = {"select", "with", "values", "table", "from", "show", "explain", "describe"}
 _READING_VERBS |= {"desc", "pragma", "summarize", "pivot", "unpivot"}
+_NULL_TEST = re.compile(r"\s+is\s+(not\s+)?null\b", re.IGNORECASE)
+_CONDITION_START = re.compile(r"(\(|\b(where|having|on|and|or|not|when))$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Syntax:
             r"(?<![:\w\]]):(?P<name>[^\W\d]\w*+)(?(open)\s*\))",
             re.DOTALL | re.IGNORECASE,
         )
+
+    def code_of(self, text: str) -> str:
+        """SQL without its strings, quoted names and comments."""
+        return self.tokens.sub(lambda t: " " if t["quoted"] or t["comment"] else t[0], text)
 
 
 STANDARD = Syntax()
@@ -78,6 +84,10 @@ class Query:
             values.append(value)
             return placeholder(len(values))
 
+        def bracketed(items: list[Any]) -> str:
+            """Items that are lists are rows, as in `(a, b) in :pairs`."""
+            return f"({', '.join(bracketed(i) if isinstance(i, list) else mark(i) for i in items)})"
+
         def replace(token: re.Match[str]) -> str:
             if token["quoted"] and f":{_TSTRING_VALUE}" in token[0]:
                 raise SettingsError("A t-string value stands inside quotes. Remove the quotes.")
@@ -90,14 +100,30 @@ class Query:
                     f"variable of that name. {hint}".strip()
                 )
             value, test = _ordinary(self.params[name]), (token["test"] or "").rstrip("( \t\r\n")
+            if not test and self._only_tests_for_null(token):
+                # PostgreSQL cannot type a parameter here, and only its presence matters.
+                return "null" if value is None else "1"
             if not test and (syntax.arrays or not isinstance(value, list)):
                 return mark(value)
             if test and value == []:
                 return syntax.in_nothing[test.lower().startswith("not")]
-            marks = ", ".join(map(mark, value if isinstance(value, list) else [value]))
-            return f"{test} ({marks})" if test else f"({marks})"
+            return f"{test} {bracketed(value if isinstance(value, list) else [value])}".lstrip()
 
+        self._refuse_driver_style(syntax)
         return syntax.tokens.sub(replace, self.text), values
+
+    def _only_tests_for_null(self, token: re.Match[str]) -> bool:
+        """Whether a parameter stands as in `(:ward is null or ward = :ward)`."""
+        return bool(
+            _NULL_TEST.match(self.text, token.end())
+            and _CONDITION_START.search(self.text[: token.start()].rstrip()[-8:])
+        )
+
+    def _refuse_driver_style(self, syntax: Syntax) -> None:
+        if self.params and "%(" in self.text:
+            for name in re.findall(r"%\((\w+)\)s\b", syntax.code_of(self.text)):
+                if name in self.params:
+                    raise SettingsError(f"Write the parameter %({name})s as :{name}.")
 
     def statements(self, syntax: Syntax = STANDARD) -> list[Self]:
         """The parts between semicolons that hold more than comments."""
@@ -135,6 +161,9 @@ def _ordinary(value: Any) -> Any:
         return _ordinary(pd.Series([value]).iloc[0])
     if getattr(value, "nanosecond", 0):
         raise SettingsError("A parameter has nanoseconds, which drivers cut off. Round it.")
+    # A frame holds a date as a midnight in seconds, and SQLite compares the two as unequal text.
+    if type(value).__name__ == "Timestamp" and value.unit == "s" and value.tzinfo is None:
+        return value.date() if value == value.normalize() else value.to_pydatetime()
     for conversion in ("to_pylist", "as_py"):
         if hasattr(value, conversion):
             return _ordinary(getattr(value, conversion)())

@@ -2,6 +2,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from contextlib import closing
@@ -189,3 +190,16 @@ def test_a_missing_driver_is_named():
         transport.get.reader(f"oracle+oracledb://{HOST}/x").read("t")
     with pytest.raises(transport.SettingsError, match="sqlalchemy-unheard"):
         transport.get.reader(f"unheard://{HOST}/x").read("t")
+
+
+@pytest.mark.slow
+@on("duckdb")
+def test_a_wait_for_a_duckdb_file_names_the_program_that_has_it(db, caplog):
+    hold = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); input()"
+    command = [sys.executable, "-c", hold, db.native["database"]]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        with pytest.raises(transport.TransportError, match="Close it there"):
+            db.writer(lock_timeout=4).write({"id": 1}, "t")
+        holder.communicate(b"\n")
+    assert f"(PID {holder.pid})" in caplog.text

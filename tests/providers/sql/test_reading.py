@@ -1,4 +1,5 @@
 import datetime as dt
+import uuid
 from contextlib import closing
 from decimal import Decimal
 
@@ -256,3 +257,61 @@ def test_a_missing_file_is_not_made(db, tmp_path):
     with pytest.raises(transport.NotFoundError, match="no file"):
         db.reader().read("t")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_parameter_may_switch_its_condition_off(people):
+    sql = "select id from people where (:name is null or name = :name) and (:i is null or id in :i)"
+    assert ids(people.read(sql=sql, params={"name": None, "i": None})) == [1, 2, 3]
+    assert ids(people.read(sql=sql, params={"name": "ann", "i": [1, 2]})) == [1]
+
+
+def test_a_list_of_tuples_matches_rows(people):
+    pairs = [(1, "ann"), (2, "ann"), (3, "5%")]
+    assert ids(people.read(sql=t"select id from people where (id, name) in {pairs}")) == [1, 3]
+
+
+@on("sqlite")
+def test_the_drivers_style_of_parameter_is_named(people):
+    with pytest.raises(transport.TransportError, match="as :id"):
+        people.read(sql="select * from people where id = %(id)s", params={"id": 1})
+    assert people.read(sql="select '%(id)s' as s", params={"id": 1})["s"][0] == "%(id)s"
+
+
+def test_a_date_from_a_frame_finds_its_row(db):
+    db.run("create table days (day date)", "insert into days values ('2024-01-31')")
+    day = db.reader().read("days")["day"].max()
+    assert len(db.reader().read(sql=t"select * from days where day >= {day}")) == 1
+
+
+@on("postgresql", "mariadb", "duckdb")
+def test_a_table_of_another_schema_is_not_taken_for_its_namesake(db):
+    other = f"other_{uuid.uuid4().hex}"
+    home = {"postgresql": "public", "duckdb": "main"}.get(db.dialect, db.native["database"])
+    db.run(
+        f"create schema {other}",
+        "create table t as select 1 as id",
+        f"create table {other}.t as select 2 as id",
+    )
+    for reader in (db.reader(), db.reader(schema=other)):
+        assert ids(reader.read(f"{home}.t")) == [1]
+        assert ids(reader.read(f"{other}.t")) == [2]
+        with pytest.raises(transport.TransportError, match="no table"):
+            reader.read("misspelt.t")
+
+
+@on("postgresql", "mariadb")
+def test_several_tables_are_read_as_of_one_moment(db):
+    db.run("create table a as select 1 as id", "create table b as select 1 as id")
+    source = db.reader().start().source
+    with closing(source), closing(source.read([Scan("a"), Scan("b")], None, Notes())) as batches:
+        next(batches)
+        db.run("insert into b values (2)")
+        assert [len(batch.data) for batch in batches] == [1]
+        assert sum(len(batch.data) for batch in source.read([Scan("b")], None, Notes())) == 2
+
+
+@on("sqlite")
+def test_bytes_among_other_values_come_in_chunks(db):
+    db.run("create table t (v)", "insert into t values (1), (x'00'), ('a')")
+    chunks = db.reader().chunks(rows=2, table="t")
+    assert [chunk["v"].tolist() for chunk in chunks] == [[1, b"\0"], ["a"]]

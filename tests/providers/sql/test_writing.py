@@ -332,3 +332,37 @@ def test_a_write_that_fails_leaves_no_file(db, tmp_path):
     with pytest.raises(transport.DataError):
         db.writer().write(people(1, 1), "t", key="id")
     assert not list(tmp_path.iterdir())
+
+
+def test_an_upsert_may_leave_out_a_required_column(db):
+    db.run(
+        "create table t (id int primary key, a int not null, b int)",
+        "insert into t values (1, 1, 1)",
+    )
+    db.writer().write({"id": 1, "b": 2}, "t", if_exists="upsert", key="id")
+    assert db.run("select * from t") == [(1, 1, 2)]
+
+
+@on("mariadb")
+def test_a_table_that_cannot_roll_back_is_left_alone(db):
+    db.run("create table t (id int primary key) engine = MyISAM", "insert into t values (1)")
+    with pytest.raises(transport.TransportError, match="engine = InnoDB"):
+        db.writer().write([{"id": 2}, {"id": 2}], "t", if_exists="replace")
+    assert db.run("select * from t") == [(1,)]
+
+
+@on("mariadb")
+def test_mariadb_is_given_nothing_that_it_would_change(db):
+    db.run("create table t (y year, at timestamp not null default current_timestamp)")
+    for row, remedy in (({"y": 24}, "four digits"), ({"at": None}, "present time")):
+        with pytest.raises(transport.TransportError, match=remedy):
+            db.writer().write(row, "t")
+    db.writer().write([{"y": 0}, {"y": 2024}, {"y": None}], "t")
+    assert db.run("select y from t") == [(0,), (2024,), (None,)]
+
+
+@on("postgresql")
+def test_an_identity_column_takes_the_values_given(db):
+    db.run("create table t (id int generated always as identity)")
+    db.writer().write({"id": 5}, "t")
+    assert db.run("select * from t") == [(5,)]

@@ -14,7 +14,12 @@ _REFUSING = {
     "duplicate (key|entry)|unique constraint|unique index": (
         "To update rows that are already there, give if_exists='upsert' and key=."
     ),
+    "generated column|only be updated to default": "Leave that column out of the data.",
+    "update or delete on table|parent row|violates foreign key …": (
+        "Another table refers to its rows, so use if_exists='upsert' to change them."
+    ),
     "permission denied for|command denied": "Ask the database's owner for a grant.",
+    "could not decode to utf-8": "Select the column as bytes, with cast(… as blob) in sql=.",
     "disk i/o|is full|no space left|file too large": (
         "Check that its disk has space, and run it again."
     ),

@@ -7,9 +7,7 @@ import pyarrow as pa
 from transport.contract import MAX_LENGTH, State, StateDocument
 from transport.errors import SettingsError
 from transport.providers.sql.link import MARK, marks
-from transport.providers.sql.relations import (
-    Table,
-)
+from transport.providers.sql.relations import Table
 from transport.providers.sql.session import OWN_PREFIX, Session
 from transport.values.json_values import decode, encode
 

@@ -22,6 +22,7 @@ from transport.values.unify import concat
 
 type Conversion = Callable[[Column], Column | None]
 
+UNREADABLE = "a value such as infinity, NaN, 24:00:00, a zero date or an interval of months"
 BATCH_BYTES = 16 << 20
 _FIRST_FETCH_ROWS = 500
 _DAY_MICROSECONDS = 86_400 * 10**6
@@ -41,8 +42,9 @@ class Decoder:
 class UnreadableError(DataError):
     def __init__(self, column: str) -> None:
         super().__init__(
-            f"Column {column!r} holds a value that its type has no place for outside the "
-            "database, such as infinity, NaN, 24:00:00 or a zero date. Select it as text with sql=."
+            f"Column {column!r} holds {UNREADABLE}, which its type has no place for outside the "
+            "database. read() leaves such a column as text. Here, give a sql= that casts the "
+            "column to text, or that makes those values null."
         )
         self.column = column
 

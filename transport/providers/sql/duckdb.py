@@ -1,5 +1,6 @@
 """DuckDB, through its own API and Arrow."""
 
+import logging
 import re
 import threading
 import time
@@ -64,6 +65,7 @@ _DESCRIBING_PRAGMA = re.compile(
     r"pragma\s+(table_info|show|database_|storage_info|version)", re.IGNORECASE
 )
 _HAS_MONTHS = 2**63 - 1
+_QUIET_SECONDS = 1
 
 _writers: dict[Path, threading.Lock] = {}
 """Transactions in one process would fail on meeting each other, so they take turns."""
@@ -100,23 +102,24 @@ def _opened(options: FileOptions, access: Access) -> duckdb.DuckDBPyConnection:
         return duckdb.connect(config=options.driver_options)
     modes = {Access.READ: (True, False), Access.STREAM: (False, True), Access.WRITE: (False,)}
     patience = options.lock_timeout if access is Access.WRITE else options.connect_timeout
-    deadline = time.monotonic() + patience
+    started, told = time.monotonic(), False
     while True:
         for read_only in modes[access]:
             try:
                 return duckdb.connect(options.path(), read_only, options.driver_options)
             except duckdb.Error as error:
                 reason = str(error)
-        busy = re.search("lock|different configuration|already attached", reason)
-        if not busy or time.monotonic() > deadline:
-            if not busy:
-                raise StoreError(f"Could not open {options.location()}: {reason}")
-            process = re.search(r"\(PID \d+\)", reason)
-            holder = f"program {process[0]}, such as a notebook" if process else "connection"
-            raise StoreError(
-                f"{options.location()} is in use by another {holder}. "
-                "Close it there, and run this again."
-            )
+        if not re.search(r"\block\b|different configuration|already attached", reason):
+            raise StoreError(f"Could not open {options.location()}: {reason}")
+        process = re.search(r"\(PID \d+\)", reason)
+        holder = f"program {process[0]}, such as a notebook" if process else "connection"
+        busy = f"{options.location()} is in use by another {holder}."
+        waited = time.monotonic() - started
+        if waited > patience:
+            raise StoreError(f"{busy} Close it there, and run this again.")
+        if waited > _QUIET_SECONDS and not told:
+            logging.getLogger("transport").warning("%s Waiting up to %d s for it.", busy, patience)
+            told = True
         time.sleep(0.05)
 
 

@@ -7,10 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transport.providers.sql.relations import (
-    Table,
-    stored_field,
-)
+from transport.providers.sql.relations import Table, stored_field
 from transport.providers.sql.session import OWN_PREFIX, Session
 from transport.values.kinds import kind
 

@@ -9,21 +9,20 @@ from typing import Any
 import pyarrow as pa
 
 from transport.contract import MAX_LENGTH
-from transport.errors import SettingsError, TransportError
-from transport.providers.sql import advice, mysql_results, mysql_types
+from transport.errors import SettingsError, StoreError, TransportError
+from transport.providers.sql import (
+    merging,
+    mysql_connecting,
+    mysql_results,
+    mysql_statements,
+    mysql_types,
+)
 from transport.providers.sql.decoding import Decoder, fetched
 from transport.providers.sql.encoding import hexadecimal, slices, tab_separated
 from transport.providers.sql.link import MARK, Link
 from transport.providers.sql.options import ServerOptions, SqlOptions
-from transport.providers.sql.relations import (
-    Operand,
-    Relation,
-    Rows,
-    Table,
-    fact,
-    native_type,
-)
-from transport.providers.sql.session import OWN_PREFIX, Access, Session, any_of
+from transport.providers.sql.relations import Operand, Relation, Rows, Table, fact, native_type
+from transport.providers.sql.session import Access, Session
 from transport.query import Query, Syntax
 from transport.values.json_values import encode
 from transport.values.kinds import Column, kind
@@ -39,36 +38,7 @@ _FEW_ROWS = 20
 
 
 def connect(options: ServerOptions, access: Access) -> Session:
-    import pymysql
-    from pymysql.constants import CLIENT
-    from sqlalchemy.dialects.mysql.pymysql import dialect
-
-    _, from_url = dialect(dbapi=pymysql).create_connect_args(options.address())
-    arguments = {
-        "connect_timeout": options.connect_timeout,
-        **from_url,
-        **options.driver_arguments(),
-    }
-    if "ssl_ca" in arguments:
-        arguments.setdefault("ssl_verify_cert", True)
-    arguments |= {"charset": "utf8mb4", "local_infile": False}
-    arguments["client_flag"] = CLIENT.FOUND_ROWS | CLIENT.LOCAL_FILES * (access is Access.WRITE)
-    if isinstance(password := arguments.get("password"), str):
-        # PyMySQL would encode it as Latin-1.
-        arguments["password"] = password.encode()
-
-    def opened() -> Any:
-        # The connect timeout does not cover a server that accepts and then says nothing.
-        raw = pymysql.connect(**{**arguments, "read_timeout": arguments["connect_timeout"]})
-        raw._read_timeout = arguments.get("read_timeout")
-        return raw
-
-    try:
-        raw = opened()
-    except (pymysql.Error, OSError) as error:
-        raise advice.connection_failure(options.location(), error.args[-1]) from None
-    link = Link(raw, (pymysql.Error,), raw.close, pymysql.paramstyle, another=opened)
-    return MysqlSession(link, options, access)
+    return MysqlSession(mysql_connecting.linked(options, access), options, access)
 
 
 class MysqlSession(Session):
@@ -168,6 +138,9 @@ class MysqlSession(Session):
     def name_length(self, name: str) -> int:
         return len(name)
 
+    def default_schema(self) -> str | None:
+        return self.options.schema or self.ask("select database()")[0][0]
+
     def tables(self) -> list[Table]:
         rows = self.ask(
             "select table_schema, table_name, database() from information_schema.tables "
@@ -189,9 +162,15 @@ class MysqlSession(Session):
             with suppress(*self.link.errors):
                 definition = self.ask(f"show create table {self.quoted(table)}")[0][1]
         fields = []
-        for name, declared, *_, comment in rows:
+        for name, declared, _, nullable, *_, comment in rows:
             declared = "json" if f"json_valid({self.quote(name)})" in definition else declared
-            column = mysql_types.field(name, declared, comment, writing=self.access is Access.WRITE)
+            column = mysql_types.field(
+                name,
+                declared,
+                comment,
+                writing=self.access is Access.WRITE,
+                required=nullable == "NO",
+            )
             fields.append(self.with_untyped(table, column, comment))
         key = [row[0] for row in rows if row[4] == "PRI"]
         if len(key) > 1:
@@ -200,8 +179,7 @@ class MysqlSession(Session):
         return Relation(self.quoted(table), pa.schema(fields), tuple(key), table)
 
     def subquery(self, sql: str, values: Sequence[Any]) -> Relation | None:
-        bare = self.syntax.tokens.sub(lambda t: " " if t["quoted"] or t["comment"] else t[0], sql)
-        if re.search(r"(?i)\b(outfile|dumpfile)\b", bare):
+        if re.search(r"(?i)\b(outfile|dumpfile)\b", self.syntax.code_of(sql)):
             raise SettingsError("A reader is read-only, so it writes no file on the server.")
         self._columns = mysql_results.described(self, sql, values)
         return mysql_results.with_floats(self, sql, values, self._columns)
@@ -278,6 +256,19 @@ class MysqlSession(Session):
     def annotate(self, table: Table, column: pa.Field, *, retyped: bool = False) -> None:
         """The comment is part of the definition."""
 
+    def require_rollback(self, table: Table) -> None:
+        if found := self.ask(
+            "select engine from information_schema.tables join information_schema.engines "
+            f"using (engine) where table_schema = coalesce({MARK}, database()) "
+            f"and table_name = {MARK} and transactions = 'NO'",
+            table.schema,
+            table.name,
+        ):
+            raise StoreError(
+                f"{str(table)!r} is stored by {found[0][0]}, which cannot undo a write that fails "
+                f"halfway. First run: alter table {self.quoted(table)} engine = InnoDB"
+            )
+
     def try_lock(self, name: str, seconds: int) -> bool:
         digest = hashlib.sha256(name.encode()).hexdigest()
         self._locked = True
@@ -294,27 +285,10 @@ class MysqlSession(Session):
         super().create(table, schema, key)
 
     def retype(self, table: Table, old: pa.Field, new: pa.Field) -> None:
-        """MODIFY restates the whole column, so all that follows its type is carried over."""
         if kind(old.type) in {"bytes", "duration"} and kind(new.type) == "text":
             raise SettingsError(f"Column {old.name!r} cannot be made text here. Alter it by hand.")
         definition = self.ask(f"show create table {self.quoted(table)}")[0][1]
-        name = self.quote(old.name)
-        line = re.search(
-            rf"(?m)^  {re.escape(name)} \w+(\(.*?\))?( unsigned)?( zerofill)?(.*?),?$", definition
-        )
-        rest, declared = line[4] if line else "", self.definition(new)
-        if kind(old.type) == kind(new.type) == "text":
-            declared = declared.removesuffix(f" collate {self._collation}")
-        else:
-            rest = re.sub(
-                r" (CHARACTER SET|COLLATE) \w+| COMMENT 'transport: .*?'| CHECK \(json_valid.*",
-                "",
-                rest,
-            )
-        in_key = re.search(rf"(?m)^  [A-Z ]*KEY .*{re.escape(name)}", definition)
-        if in_key and kind(new.type) == "text":
-            declared = declared.replace("longtext", "varchar(255)")
-        self.run(f"alter table {self.quoted(table)} modify {declared}{rest}")
+        self.run(mysql_statements.modify(self, table, definition, old, new, self._collation))
 
     def swap(self, swaps: Sequence[tuple[Table, Table, bool]]) -> None:
         """One RENAME is atomic. It commits what came before."""
@@ -362,21 +336,7 @@ class MysqlSession(Session):
         """LOAD DATA, unless the server forbids it."""
         from transport.providers.sql import mysql_wire
 
-        targets, settings = [], []
-        for position, column in enumerate(schema):
-            name, variable = self.quote(column.name), f"@v{position}"
-            if kind(column.type) == "bytes":
-                settings.append(f"{name} = unhex({variable})")
-            elif fact(column, "base") == "bit":
-                settings.append(f"{name} = cast({variable} as unsigned)")
-            else:
-                variable = name
-            targets.append(variable)
-        sql = (
-            f"load data local infile 'rows' into table {self.quoted(table)} character set utf8mb4 "
-            "fields terminated by x'09' escaped by x'5c' lines terminated by x'0a' "
-            f"({', '.join(targets)}) {'set ' * bool(settings)}{', '.join(settings)}"
-        )
+        sql = mysql_statements.load(self, table, schema)
 
         def encoded(part: pa.Table) -> memoryview:
             texts = map(mysql_types.as_text, part.columns, schema)
@@ -398,23 +358,8 @@ class MysqlSession(Session):
     def temporary(self, like: Table, schema: pa.Schema, key: Sequence[str]) -> Table:
         table, stored = self.temporary_name(), self.relation(like)
         assert stored is not None
-        # Joins here are loops, so the key needs an index. The outer join drops NOT NULL.
-        parts = []
-        for column in map(stored.schema.field, key):
-            room = min(int(fact(column, "max_length") or 191), 191 // len(key))
-            prefixed = re.search("text|blob|char|json", fact(column, "base") or "")
-            parts.append(self.quote(column.name) + (f"({room})" if prefixed else ""))
-        columns = ", ".join(
-            f"cast({2**62} as signed) as {name}"
-            if name.startswith(OWN_PREFIX)
-            else f"t.{self.quote(name)}"
-            for name in schema.names
-        )
         self._temporaries += 1
-        self.run(
-            f"create temporary table {self.quoted(table)} (index ({', '.join(parts)})) "
-            f"select {columns} from (select 1) one left join {self.quoted(like)} t on false limit 0"
-        )
+        self.run(mysql_statements.temporary(self, table, stored, schema, key))
         return table
 
     def drop_temporary(self, table: Table) -> None:
@@ -427,7 +372,7 @@ class MysqlSession(Session):
         self._temporaries += 1
         self.run(
             f"create temporary table {self.quoted(earlier)} (primary key ({order})) "
-            + self.superseded(staged, key, order)
+            + merging.superseded(self, staged, key, order)
         )
         name = self.quoted(staged)
         self.run(f"delete {name} from {name} join {self.quoted(earlier)} using ({order})")
@@ -439,21 +384,20 @@ class MysqlSession(Session):
         return f"not ({old} <=> {new})"
 
     def merge(self, table: Table, staged: Table, schema: pa.Schema, key: Sequence[str]) -> None:
-        target, source, same = self.quoted(table), self.quoted(staged), self.same_key(key)
-        if others := [column for column in schema if column.name not in key]:
-            names = [self.quote(column.name) for column in others]
+        target, source, same = self.quoted(table), self.quoted(staged), merging.same_key(self, key)
+        if changes := merging.changes(self, schema, key, "t."):
             self.run(
-                f"update {target} t join {source} s on {same} "
-                f"set {', '.join(f't.{name} = s.{name}' for name in names)} "
-                f"where {any_of([self.differs(column) for column in others])}"
+                f"update {target} t join {source} s on {same} set {changes[0]} where {changes[1]}"
             )
         self.run(f"delete s from {source} s join {target} t on {same}")
         columns = self.listed(schema.names)
-        self.run(f"insert into {target} ({columns}) select {columns} from {source}")
+        # An INSERT that omits a required column is refused even if it has no rows.
+        if self.has_rows(staged):
+            self.run(f"insert into {target} ({columns}) select {columns} from {source}")
 
     def delete_keys(self, table: Table, keys: Table, key: Sequence[str], *, listed: bool) -> None:
         missing = "" if listed else f" where s.{self.quote(key[0])} is null"
         self.run(
             f"delete t from {self.quoted(table)} t {'' if listed else 'left '}join "
-            f"{self.quoted(keys)} s on {self.same_key(key)}{missing}"
+            f"{self.quoted(keys)} s on {merging.same_key(self, key)}{missing}"
         )

@@ -8,11 +8,7 @@ import pyarrow as pa
 
 from transport.providers.sql import mysql_types
 from transport.providers.sql.decoding import distinct_names
-from transport.providers.sql.relations import (
-    Relation,
-    Table,
-    fact,
-)
+from transport.providers.sql.relations import Relation, Table, fact
 from transport.providers.sql.session import Session
 from transport.values.kinds import kind
 

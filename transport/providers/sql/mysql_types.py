@@ -11,11 +11,7 @@ from transport.contract import MAX_LENGTH
 from transport.errors import DataError
 from transport.providers.sql.decoding import Conversion, Decoder, cast_to, clock_duration
 from transport.providers.sql.encoding import sql_text
-from transport.providers.sql.relations import (
-    fact,
-    native_type,
-    stored_field,
-)
+from transport.providers.sql.relations import fact, native_type, stored_field
 from transport.providers.sql.session import UNTYPED
 from transport.providers.sql.storing import unit_for, usual_type
 from transport.values.casting import cast_exact, try_cast
@@ -57,12 +53,16 @@ _BY_CODE |= {16: "bit", 245: "json", 255: "geometry"}
 _DECIMAL_CODES, _NULL_CODE, _UNSIGNED_FLAG, _BINARY_CHARSET = (0, 246), 6, 32, 63
 
 
-def field(name: str, declared: str, comment: str = "", *, writing: bool = False) -> pa.Field:
+def field(
+    name: str, declared: str, comment: str = "", *, writing: bool = False, required: bool = False
+) -> pa.Field:
     base = re.split(r"\W", declared)[0]
     size = [] if base in {"enum", "set"} else [int(n) for n in re.findall(r"\d+", declared)]
     facts: dict[str, Any] = {"base": base}
     if base in {"time", "datetime", "timestamp"}:
         facts["digits"] = sum(size[:1])
+    if base == "timestamp" and writing and required:
+        facts["stamps_nulls"] = True
     if (data_type := _COMMENTED.get((base, comment))) is not None:
         facts["commented"] = True
     elif declared == "tinyint(1)":
@@ -201,16 +201,10 @@ def as_text(column: Column, stored: pa.Field) -> Column:
         return sql_text(column.cast(pa.int8()))
     if fact(stored, "any_type") and own not in {"time", "duration", "text", "null"}:
         raise DataError(f"Column {stored.name!r} is time, and the values are {own}. Convert them.")
-    if fact(stored, "base") == "enum":
-        members = [
-            m.replace("''", "'") for m in re.findall(r"'((?:[^']|'')*)'", native_type(stored))
-        ]
-        # The server would take 'A' for 'a', and '1' for the first member.
-        if not set(pc.unique(column).to_pylist()) <= {None, *members}:
-            raise DataError(
-                f"Column {stored.name!r} is {native_type(stored)}, and a text value is none of "
-                "these. Correct it."
-            )
+    _refuse_what_the_server_would_change(column, stored)
+    if fact(stored, "base") == "year":
+        # '0' is the year 2000.
+        return pc.utf8_lpad(sql_text(column), 4, "0")
     match own:
         case "bytes":
             return column
@@ -231,3 +225,24 @@ def as_text(column: Column, stored: pa.Field) -> Column:
         case "time":
             return column.cast(pa.string())
     return sql_text(column)
+
+
+def _refuse_what_the_server_would_change(column: Column, stored: pa.Field) -> None:
+    """Even in strict mode it takes these values for others, with no warning."""
+    if fact(stored, "base") == "enum":
+        members = [
+            m.replace("''", "'") for m in re.findall(r"'((?:[^']|'')*)'", native_type(stored))
+        ]
+        # The server would take 'A' for 'a', and '1' for the first member.
+        if not set(pc.unique(column).to_pylist()) <= {None, *members}:
+            raise DataError(
+                f"Column {stored.name!r} is {native_type(stored)}, and a text value is none of "
+                "these. Correct it."
+            )
+    if fact(stored, "base") == "year" and set(pc.unique(column).to_pylist()) & {*range(1, 100)}:
+        raise DataError(f"Column {stored.name!r} is year. Give each year all four digits.")
+    if fact(stored, "stamps_nulls") and column.null_count:
+        raise DataError(
+            f"Column {stored.name!r} is a timestamp that takes no null, and the server would store "
+            "the present time instead. Fill the nulls, or leave the column out."
+        )

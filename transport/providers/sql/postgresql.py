@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from transport.errors import SettingsError, TransportError
-from transport.providers.sql import advice, postgresql_binding, postgresql_copy, postgresql_types
-from transport.providers.sql.decoding import Decoder, distinct_names, fetched
+from transport.providers.sql import (
+    advice,
+    merging,
+    postgresql_binding,
+    postgresql_catalog,
+    postgresql_copy,
+    postgresql_types,
+)
+from transport.providers.sql.decoding import Decoder, fetched
 from transport.providers.sql.link import MARK, Link
 from transport.providers.sql.options import ServerOptions, SqlOptions
 from transport.providers.sql.postgresql_types import TEXTS, base_of
-from transport.providers.sql.relations import (
-    Operand,
-    Relation,
-    Rows,
-    Table,
-)
+from transport.providers.sql.relations import Operand, Relation, Rows, Table
 from transport.providers.sql.session import Access, Session, without_values
 from transport.providers.sql.storing import usual_type
 from transport.query import DOLLAR_QUOTED, Query, Syntax
@@ -30,28 +32,11 @@ if TYPE_CHECKING:
     from transport.providers.sql.postgresql_arrow import ArrowConnection
 
 _JSON_OID = 114
-_BEGIN_READING = (
-    "begin isolation level read committed read only; set local datestyle = iso; "
-    "set local intervalstyle = iso_8601; set local extra_float_digits = 3; "
+_READING_SETTINGS = (
+    "set local datestyle = iso; set local intervalstyle = iso_8601; "
     # Once a query has run, the transaction can no longer be made writable.
-    "select 1"
+    "set local extra_float_digits = 3; select 1"
 )
-_BASE_TYPE = (
-    "case when t.typcategory = 'A' then 'array' "
-    "when t.oid < 16384 then t.typname::text else 'other' end"
-)
-_COLUMNS = f"""
-with recursive c as (
-  select attrelid, attnum, attname, atttypid as type, atttypmod as modifier,
-         format_type(atttypid, atttypmod) as native
-  from pg_attribute where attrelid = to_regclass({MARK}) and attnum > 0 and not attisdropped
-  union all
-  select attrelid, attnum, attname, typbasetype, typtypmod, native
-  from c join pg_type t on t.oid = c.type where typtype = 'd')
-select attname::text, {_BASE_TYPE}, modifier, native, col_description(attrelid, attnum),
-  (select array_position(indkey::int2[], attnum) from pg_index
-   where indrelid = attrelid and indisprimary)
-from c join pg_type t on t.oid = c.type where typtype <> 'd' order by attnum"""
 
 
 def connect(options: ServerOptions, access: Access) -> Session:
@@ -78,6 +63,7 @@ def connect(options: ServerOptions, access: Access) -> Session:
 
 class PostgresqlSession(Session):
     syntax = Syntax(DOLLAR_QUOTED, arrays=True, in_nothing=("= any('{}')", "<> all('{}')"))
+    values_clause = "overriding system value values"
     longest_name = 63
 
     def __init__(
@@ -94,12 +80,14 @@ class PostgresqlSession(Session):
         self._arrow: ArrowConnection | None = None
         self.snapshot: str | None = None
         """An exported snapshot, which this session's transactions are to read from."""
+        self._together: list[str] = []
+        """Tables that this transaction is to read from one snapshot."""
         self._paused = False
         self._psycopg = hasattr(link.raw, "pgconn")
 
     def begin(self) -> None:
         self._paused = False
-        sql = self._begin_reading()
+        sql = self._begin_reading(fetches=not self.link.native)
         if self.access is Access.WRITE:
             sql = (
                 "begin isolation level read committed; set local extra_float_digits = 3; "
@@ -107,12 +95,17 @@ class PostgresqlSession(Session):
             )
         self.run(sql + self._search_path())
 
-    def _begin_reading(self) -> str:
-        imported = (
-            "; set transaction isolation level repeatable read; "
-            f"set transaction snapshot '{self.snapshot}';"
-        )
-        return _BEGIN_READING.replace(";", imported, 1) if self.snapshot else _BEGIN_READING
+    def _begin_reading(self, *, fetches: bool) -> str:
+        """`fetches` says that the rows come through this connection."""
+        isolation, first = "repeatable read", ""
+        if self.snapshot:
+            first = f"set transaction snapshot '{self.snapshot}'; "
+        elif self._together and fetches:
+            # A table that was rebuilt after the snapshot was taken would look empty.
+            first = f"lock table {', '.join(self._together)} in access share mode; "
+        else:
+            isolation = "read committed"
+        return f"begin isolation level {isolation} read only; {first}{_READING_SETTINGS}"
 
     def _search_path(self) -> str:
         schema = self.options.schema
@@ -124,6 +117,7 @@ class PostgresqlSession(Session):
         return self.link.raw.cursor()
 
     def rollback(self) -> None:
+        self._together = []
         if self._arrow is not None and self._arrow.in_transaction:
             self._arrow.run("rollback")
             self._arrow.in_transaction = False
@@ -177,50 +171,29 @@ class PostgresqlSession(Session):
             message += ". Drop the views and foreign keys on it, or keep its columns as they are"
         return self.refusal(message, of_data=state.startswith(("22", "23")))
 
+    def default_schema(self) -> str | None:
+        return self.options.schema or self.ask("select current_schema()::text")[0][0]
+
+    def read_together(self, streams: Sequence[str]) -> None:
+        self._together = postgresql_catalog.lockable(self, list(map(self.locate, streams)))
+        if not self.link.native:
+            self.run("rollback")
+            self.begin()
+
     def tables(self) -> list[Table]:
-        rows = self.ask(
-            "select nspname::text, relname::text, pg_table_is_visible(c.oid) from pg_class c "
-            "join pg_namespace n on n.oid = relnamespace "
-            "where relkind in ('r', 'p', 'v', 'm', 'f') and not relispartition "
-            "and nspname !~ '^pg_|^information_schema$' and has_schema_privilege(n.oid, 'usage') "
-            "and has_any_column_privilege(c.oid, 'select') order by 3 desc, 1, 2"
-        )
-        if chosen := self.options.schema:
-            return [Table(None, name) for schema, name, _ in rows if schema == chosen]
-        return [Table(None if visible else schema, name) for schema, name, visible in rows]
+        return postgresql_catalog.tables(self)
 
     def relation(self, table: Table) -> Relation | None:
-        if len(table.name.encode()) > self.longest_name:
-            return None
-        rows = self.ask(_COLUMNS, self.quoted(table))
-        if not rows:
-            return None
-        writing = self.access is Access.WRITE
-        fields = [
-            self.with_untyped(table, postgresql_types.field(*row[:4], writing=writing), row[4])
-            for row in rows
-        ]
-        key = [row[0] for row in sorted((r for r in rows if r[5] is not None), key=lambda r: r[5])]
-        return Relation(self.quoted(table), pa.schema(fields), tuple(key), table)
+        too_long = len(table.name.encode()) > self.longest_name
+        return None if too_long else postgresql_catalog.relation(self, table)
 
     def subquery(self, sql: str, values: Sequence[Any]) -> Relation | None:
         if Query(sql).verb(self.syntax) in {"show", "explain"}:
             return None
-        found = self._described(sql, values)
-        if not found:
+        if not (found := self._described(sql, values)):
             raise SettingsError("The statement gives no rows. Use a writer's execute().")
-        bases = dict(
-            self.ask(
-                f"select t.oid::int8, {_BASE_TYPE} from pg_type t where t.oid in "
-                f"({', '.join(str(int(oid)) for _, oid, _ in found)})"
-            )
-        )
-        names = distinct_names(name for name, _, _ in found)
-        fields = [
-            postgresql_types.field(name, bases[oid], modifier, bases[oid], writing=False)
-            for name, (_, oid, modifier) in zip(names, found, strict=True)
-        ]
-        return Relation(f"({sql}\n) as q ({self.listed(names)})", pa.schema(fields), values=values)
+        schema = postgresql_catalog.result_schema(self, found)
+        return Relation(f"({sql}\n) as q ({self.listed(schema.names)})", schema, values=values)
 
     def _described(self, sql: str, values: Sequence[Any]) -> list[tuple[str, int, int]]:
         """Each result column's name, type and modifier. The query is not run."""
@@ -293,7 +266,7 @@ class PostgresqlSession(Session):
     def _reading_connection(self) -> ArrowConnection:
         from transport.providers.sql.postgresql_arrow import ERRORS, ArrowConnection
 
-        begin = self._begin_reading() + self._search_path()
+        begin = self._begin_reading(fetches=True) + self._search_path()
         if self._arrow is not None and not self._arrow.in_transaction:
             try:
                 self._arrow.run(begin)
@@ -378,17 +351,7 @@ class PostgresqlSession(Session):
         super().clear(table)
 
     def converted(self, old: pa.Field, new: pa.Field) -> str:
-        name = self.quote(old.name)
-        match kind(old.type), kind(new.type):
-            case _ if base_of(old) == "array":
-                return f"to_jsonb({name})"
-            case "bytes", "text":
-                return f"translate(encode({name}, 'base64'), chr(10), '')"
-            case (("json" | "timestamp"), "text"):
-                return f"to_jsonb({name}) #>> '{{}}'"
-            case "timestamptz", "text":
-                return f"(to_jsonb({name} at time zone 'UTC') #>> '{{}}') || 'Z'"
-        return name
+        return postgresql_types.converted(self.quote(old.name), old, new)
 
     def insert(self, table: Table, data: pa.Table, schema: pa.Schema) -> None:
         postgresql_copy.refuse_nul(data)
@@ -421,8 +384,7 @@ class PostgresqlSession(Session):
             self.quoted(table),
         )
         if plain_table:
-            statement = self.merge_statement(table, staged, schema, key)
-            self.run(" overriding system value values (".join(statement.rsplit(" values (", 1)))
+            self.run(merging.statement(self, table, staged, schema, key))
         else:
             super().merge(table, staged, schema, key)
 

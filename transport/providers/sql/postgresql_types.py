@@ -4,10 +4,7 @@ import pyarrow as pa
 
 from transport.contract import MAX_LENGTH
 from transport.providers.sql.decoding import Decoder, any_decimal, cast_to, clock_duration
-from transport.providers.sql.relations import (
-    fact,
-    stored_field,
-)
+from transport.providers.sql.relations import fact, stored_field
 from transport.providers.sql.storing import unit_for
 from transport.values.kinds import ANY_DECIMAL, JSON, decimal_type, kind
 
@@ -110,3 +107,17 @@ def decoder(column: pa.Field, name: str, *, binary: bool, as_text: bool) -> Deco
         case "timestamptz":
             return Decoder(f"({name} at time zone 'UTC')::text", convert)
     return Decoder(f"{name}::text", convert)
+
+
+def converted(name: str, old: pa.Field, new: pa.Field) -> str:
+    """The expression that is cast when a column changes its type."""
+    match kind(old.type), kind(new.type):
+        case _ if base_of(old) == "array":
+            return f"to_jsonb({name})"
+        case "bytes", "text":
+            return f"translate(encode({name}, 'base64'), chr(10), '')"
+        case (("json" | "timestamp"), "text"):
+            return f"to_jsonb({name}) #>> '{{}}'"
+        case "timestamptz", "text":
+            return f"(to_jsonb({name} at time zone 'UTC') #>> '{{}}') || 'Z'"
+    return name

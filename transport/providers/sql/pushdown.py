@@ -8,10 +8,7 @@ import pyarrow as pa
 from transport.contract import Scan
 from transport.errors import NotFoundError, TransportError, suggestion
 from transport.providers.sql.link import MARK
-from transport.providers.sql.relations import (
-    Operand,
-    Relation,
-)
+from transport.providers.sql.relations import Operand, Relation
 from transport.providers.sql.session import Session
 from transport.values.filters import comparable
 from transport.values.kinds import kind

@@ -11,16 +11,11 @@ from typing import Any
 import pyarrow as pa
 
 from transport.errors import DataError, SettingsError, StoreError, TransportError
-from transport.providers.sql import advice
+from transport.providers.sql import advice, merging
 from transport.providers.sql.decoding import Decoder, fetched
 from transport.providers.sql.link import MARK, Link, marks
 from transport.providers.sql.options import SqlOptions
-from transport.providers.sql.relations import (
-    Operand,
-    Relation,
-    Rows,
-    Table,
-)
+from transport.providers.sql.relations import Operand, Relation, Rows, Table
 from transport.query import STANDARD, Query
 from transport.values.kinds import kind
 
@@ -55,6 +50,8 @@ class Session(ABC):
     """Whether names that differ only in case are the same name."""
     caseless_columns = False
     """Whether that is so of columns at least."""
+    values_clause = "values"
+    """What stands before the rows of an INSERT."""
     longest_name: int | None = None
     most_values = 30_000
     """The most values that one statement may bind."""
@@ -165,6 +162,13 @@ class Session(ABC):
             self.check_name(part)
         return table
 
+    def default_schema(self) -> str | None:
+        """The schema in which a bare name is looked for first."""
+        return self.options.schema or "main"
+
+    def read_together(self, streams: Sequence[str]) -> None:
+        """Show these tables as of one moment, if the transaction does not already."""
+
     @abstractmethod
     def tables(self) -> list[Table]:
         """Tables and views. Those that need no schema to be found have none."""
@@ -230,6 +234,9 @@ class Session(ABC):
     def try_lock(self, name: str, seconds: int) -> bool:
         """Take a lock of this name until the transaction ends, if the database has such locks."""
         return True
+
+    def require_rollback(self, table: Table) -> None:
+        """Refuse a table whose changed rows could not be restored after a failure."""
 
     def lock(self, table: Table) -> None:
         """Wait for other writers that create, replace or upsert the table."""
@@ -317,7 +324,7 @@ class Session(ABC):
         flat: list[Any] = [None] * (width * count)
         for position, column in enumerate(columns):
             flat[position::width] = column
-        start = f"insert into {self.quoted(table)} ({self.listed(names)}) values "
+        start = f"insert into {self.quoted(table)} ({self.listed(names)}) {self.values_clause} "
         step = width * max(1, min(self.most_values // width, 200))
         row = f"({marks(width)})"
         full = start + ", ".join([row] * (step // width))
@@ -355,25 +362,14 @@ class Session(ABC):
         name = self.quote(column.name)
         return f"t.{name} is distinct from s.{name}"
 
-    def same_key(self, key: Sequence[str], target: str = "t") -> str:
-        return " and ".join(f"{target}.{name} = s.{name}" for name in map(self.quote, key))
-
-    def superseded(self, staged: Table, key: Sequence[str], order: str) -> str:
-        """A query for the `order` of each row that a later row shares its key with."""
-        return (
-            f"select {order} from (select {order}, row_number() over (partition by "
-            f"{self.listed(key)} order by {order} desc) as n from {self.quoted(staged)}) r "
-            "where n > 1"
-        )
-
     def keep_last(self, staged: Table, key: Sequence[str], order: str) -> None:
-        earlier = self.superseded(staged, key, order)
+        earlier = merging.superseded(self, staged, key, order)
         self.run(f"delete from {self.quoted(staged)} where {order} in ({earlier})")
 
     def merge(self, table: Table, staged: Table, schema: pa.Schema, key: Sequence[str]) -> None:
         """Update the rows that differ from the staged ones, and add those that are new."""
-        target, source, same = self.quoted(table), self.quoted(staged), self.same_key(key)
-        if changes := self._changes(schema, key):
+        target, source, same = self.quoted(table), self.quoted(staged), merging.same_key(self, key)
+        if changes := merging.changes(self, schema, key):
             self.run(
                 f"update {target} as t set {changes[0]} from {source} as s "
                 f"where {same} and ({changes[1]})"
@@ -384,36 +380,10 @@ class Session(ABC):
             f"left join {target} as t on {same} where t.{self.quote(key[0])} is null"
         )
 
-    def merge_statement(
-        self, table: Table, staged: Table, schema: pa.Schema, key: Sequence[str]
-    ) -> str:
-        """`merge` in one pass, for databases that have MERGE."""
-        changes = self._changes(schema, key)
-        update = f"when matched and ({changes[1]}) then update set {changes[0]}" if changes else ""
-        return (
-            f"merge into {self.quoted(table)} as t using {self.quoted(staged)} as s "
-            f"on {self.same_key(key)} {update} when not matched then "
-            f"insert ({self.listed(schema.names)}) values ({self.listed(schema.names, 's.')})"
-        )
-
-    def _changes(self, schema: pa.Schema, key: Sequence[str]) -> tuple[str, str] | None:
-        others = [column for column in schema if column.name not in key]
-        names = [self.quote(column.name) for column in others]
-        assignments = ", ".join(f"{name} = s.{name}" for name in names)
-        return (assignments, any_of([self.differs(c) for c in others])) if others else None
-
     def delete_keys(self, table: Table, keys: Table, key: Sequence[str], *, listed: bool) -> None:
         """Remove the rows whose key is in a table, or else those whose key is not."""
         target = self.quoted(table)
         self.run(
             f"delete from {target} where {'' if listed else 'not '}exists "
-            f"(select 1 from {self.quoted(keys)} s where {self.same_key(key, target)})"
+            f"(select 1 from {self.quoted(keys)} s where {merging.same_key(self, key, target)})"
         )
-
-
-def any_of(conditions: Sequence[str]) -> str:
-    """The conditions joined by OR, in a shallow tree, since parsers limit an expression's depth."""
-    if len(conditions) <= 50:
-        return " or ".join(conditions)
-    half = len(conditions) // 2
-    return f"({any_of(conditions[:half])}) or ({any_of(conditions[half:])})"

@@ -16,9 +16,7 @@ from transport.providers.sql import bookmarks
 from transport.providers.sql.connector import Connector, interruptible
 from transport.providers.sql.loading import Loader
 from transport.providers.sql.options import SqlOptions
-from transport.providers.sql.relations import (
-    Table,
-)
+from transport.providers.sql.relations import Table
 from transport.providers.sql.session import Access, Session
 from transport.providers.sql.targets import Target, check_fractions, check_names
 from transport.query import Query
@@ -99,6 +97,8 @@ class SqlSink(Sink):
         with self._open() as session:
             target = self._target(session, plan.stream)
             check_names(session, plan)
+            if target.exists and target.plan is None and not plan.create:
+                session.require_rollback(target.table)
             if plan.mode != "append":
                 interruptible(session, lambda: session.lock(target.table))
             if session.transactional_ddl:

@@ -3,19 +3,16 @@
 import re
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from functools import partial
 
 from transport.catalog import Catalog, Stream
 from transport.contract import Batch, Event, Notes, Scan, Source, Split, StateDocument
 from transport.errors import NotFoundError, StoreError, suggestion
 from transport.providers.sql.connector import Connector, interruptible
-from transport.providers.sql.decoding import UnreadableError, decoded, distinct_names
+from transport.providers.sql.decoding import UNREADABLE, UnreadableError, decoded, distinct_names
 from transport.providers.sql.options import SqlOptions
 from transport.providers.sql.pushdown import selection
-from transport.providers.sql.relations import (
-    Relation,
-)
+from transport.providers.sql.relations import Relation, Table
 from transport.providers.sql.session import OWN_PREFIX, Access, Session
 from transport.values.describing import stream_of
 from transport.values.kinds import Column
@@ -27,6 +24,8 @@ class SqlSource(Source):
         self._connector, self._options = Connector(options), options
         self._reading: dict[Session, bool] = {}
         """The sessions in use, and whether each was cancelled."""
+        self._listed: set[str] = set()
+        """Names that need no second look-up."""
 
     def names(self) -> list[str]:
         return self._ask(table_names)
@@ -35,7 +34,10 @@ class SqlSource(Source):
         return self._ask(lambda session: _stream(session, stream))
 
     def canonical(self, stream: str) -> str:
-        return self._ask(lambda session: _listed_name(session, stream))
+        if stream not in self._listed:
+            stream = self._ask(lambda session: _listed_name(session, stream))
+            self._listed.add(stream)
+        return stream
 
     def discover(self) -> Catalog:
         return self._ask(lambda s: Catalog([_stream(s, name) for name in table_names(s)]))
@@ -47,17 +49,18 @@ class SqlSource(Source):
             yield from self._whole(scans, notes)
             return
         with Spool() as spool:
-            held: list[Batch] = []
+            held: list[tuple[str, tuple[str, ...]]] = []
             with self._session(Access.STREAM) as session:
+                _share_snapshot(session, scans)
                 for scan in scans:
                     batches = self._each(session, scanned(session, scan))
                     if not session.locks_file:
                         yield from batches
                     for batch in batches:
                         spool.add(batch.data)
-                        held.append(replace(batch, data=batch.data.schema.empty_table()))
-            for batch, data in zip(held, spool, strict=True):
-                yield replace(batch, data=data)
+                        held.append((batch.stream, batch.key))
+            for (stream, key), data in zip(held, spool, strict=True):
+                yield Batch(stream, data, key)
 
     def _whole(self, scans: Sequence[Scan], notes: Notes) -> list[Batch]:
         """Nothing is given before the end, so the read can start again with a column as text."""
@@ -66,6 +69,7 @@ class SqlSource(Source):
             batches: list[Batch] = []
             try:
                 with self._session(Access.READ) as session:
+                    _share_snapshot(session, scans)
                     for scan in scans:
                         reading = scanned(session, scan, as_text[scan.stream])
                         batches += interruptible(session, partial(list, reading))
@@ -75,10 +79,7 @@ class SqlSource(Source):
                     raise
                 as_text[scan.stream].add(error.column)
         for name in sorted(set().union(*as_text.values())):
-            notes.warn(
-                f"Column {name!r} was left as text: it holds a value such as infinity, NaN, "
-                "24:00:00 or a zero date."
-            )
+            notes.warn(f"Column {name!r} was left as text: it holds {UNREADABLE}.")
         return batches
 
     def split(self, scan: Scan, count: int | None, column: str | None, notes: Notes) -> Split:
@@ -138,12 +139,21 @@ def find(session: Session, stream: str) -> Relation:
 
 def _listed_name(session: Session, stream: str) -> str:
     """The name under which `table_names` has a table, whatever its case or schema prefix."""
-    names = table_names(session)
-    for spelling in (stream, stream.partition(".")[2]):
-        alike = [name for name in names if name.casefold() == spelling.casefold()]
-        if alike:
+    names, spellings = table_names(session), [stream]
+    schema, _, name = stream.partition(".")
+    # A table of another schema is not the one that has its name here.
+    if name and schema == session.default_schema() and session.relation(Table(schema, name)):
+        spellings.append(name)
+    for spelling in spellings:
+        alike = [listed for listed in names if listed.casefold() == spelling.casefold()]
+        if spelling in alike or len(alike) == 1:
             return spelling if spelling in alike else alike[0]
     return stream
+
+
+def _share_snapshot(session: Session, scans: Sequence[Scan]) -> None:
+    if len(scans) > 1 and all(scan.query is None and scan.piece is None for scan in scans):
+        interruptible(session, lambda: session.read_together([scan.stream for scan in scans]))
 
 
 def _stream(session: Session, name: str) -> Stream:

@@ -21,14 +21,7 @@ from transport.providers.sql.definitions import redeclared
 from transport.providers.sql.encoding import slices
 from transport.providers.sql.link import MARK, Link
 from transport.providers.sql.options import IN_MEMORY, FileOptions, SqlOptions
-from transport.providers.sql.relations import (
-    Operand,
-    Relation,
-    Rows,
-    Table,
-    fact,
-    native_type,
-)
+from transport.providers.sql.relations import Operand, Relation, Rows, Table, fact, native_type
 from transport.providers.sql.session import OWN_PREFIX, UNTYPED, Access, Session
 from transport.query import STANDARD, Query, Syntax
 from transport.values.kinds import MOMENTS, kind
@@ -36,6 +29,7 @@ from transport.values.kinds import MOMENTS, kind
 _CACHE_KILOBYTES = 64 << 10
 _SAMPLED_ROWS = 50
 _KEY_TYPES = f"select type from pragma_table_info({MARK}) where pk"
+_WHOLE_TABLE = re.compile(r'\s*select\s*\*\s*from\s+("?)(\w+)\1\s*', re.IGNORECASE)
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION}
 _READING |= {sqlite3.SQLITE_RECURSIVE}
 _DESCRIBING = re.compile(r"(table|index|foreign_key)_\w+|(integrity|quick)_check", re.IGNORECASE)
@@ -142,6 +136,9 @@ class SqliteSession(Session):
         self.check_name(name)
         return Table(None, name)
 
+    def default_schema(self) -> str | None:
+        return "main"
+
     def tables(self) -> list[Table]:
         rows = self.ask(
             "select name from sqlite_master where type in ('table', 'view') "
@@ -179,6 +176,12 @@ class SqliteSession(Session):
                 ((span,),) = self.ask(ends)
                 return span + 1 if isinstance(span, int) else None
         return None
+
+    def subquery(self, sql: str, values: Sequence[Any]) -> Relation | None:
+        """A query for all of a table is read as the table is, which is faster."""
+        whole = _WHOLE_TABLE.fullmatch(sql)
+        relation = self.relation(Table(None, whole[2])) if whole else None
+        return relation and Relation(relation.sql, relation.schema)
 
     def operand(self, column: pa.Field) -> Operand | None:
         name = self.quote(column.name)

@@ -10,11 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transport.providers.sql.encoding import sql_text
-from transport.providers.sql.relations import (
-    fact,
-    native_type,
-    stored_field,
-)
+from transport.providers.sql.relations import fact, native_type, stored_field
 from transport.values.kinds import Column
 
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)?")

@@ -17,15 +17,14 @@ import pyarrow.json
 
 from transport.providers.sql import sqlite_values
 from transport.providers.sql.decoding import BATCH_BYTES, alternate_pieces
-from transport.providers.sql.relations import (
-    fact,
-    native_type,
-)
+from transport.providers.sql.relations import fact, native_type
 from transport.providers.sql.session import Session
 from transport.values.kinds import Column, kind
 
 FIRST_ROWS = 500
 _MOST_ROWS = 30_000
+_SAMPLED_ROWS = 20
+_LONG_TEXT = 150
 
 
 def last_of_first_rows(session: Session, table: str) -> int | None:
@@ -51,6 +50,8 @@ def batches(
     """One stretch is parsed on another thread while SQLite packs the next."""
     floats = _prints_floats_exactly(session)
     packed = {c.name: t for c in fields if (t := _packing(c, floats=floats)) is not None}
+    for name in _long(session, table, [c.name for c in fields if kind(c.type) == "text"]):
+        packed.pop(name, None)
 
     def finished(stretch: str, parsing: Future[dict[str, Column]]) -> list[Column]:
         columns = parsing.result()
@@ -86,11 +87,20 @@ def _prints_floats_exactly(session: Session) -> bool:
     return sqlite3.sqlite_version_info >= (3, 53) and document == f"[{0.1 + 0.2}]"
 
 
+def _long(session: Session, table: str, names: list[str]) -> list[str]:
+    """The columns whose text takes longer to escape and parse than to fetch by rows."""
+    if not names:
+        return []
+    lengths = ", ".join(f"avg(length({name}))" for name in map(session.quote, names))
+    (found,) = session.ask(f"select {lengths} from (select * from {table} limit {_SAMPLED_ROWS})")
+    return [name for name, length in zip(names, found, strict=True) if (length or 0) > _LONG_TEXT]
+
+
 def _packing(column: pa.Field, *, floats: bool) -> pa.DataType | None:
     own = kind(column.type)
     if own == "float":
         return pa.float64() if floats else None
-    if fact(column, "any_type") or own == "bytes":
+    if fact(column, "any_type") or own in {"bytes", "json"}:
         return None
     if own == "decimal" and sqlite_values.affinity(native_type(column)) != "text":
         return None

@@ -16,11 +16,7 @@ from transport.errors import DataError
 from transport.providers.sql import sqlite_moments
 from transport.providers.sql.decoding import Conversion, any_decimal, mixed
 from transport.providers.sql.encoding import sql_text
-from transport.providers.sql.relations import (
-    fact,
-    native_type,
-    stored_field,
-)
+from transport.providers.sql.relations import fact, native_type, stored_field
 from transport.providers.sql.storing import usual_type
 from transport.values.casting import try_cast
 from transport.values.json_values import decode, encode

@@ -11,17 +11,12 @@ import sqlalchemy as sa
 
 from transport.contract import MAX_LENGTH
 from transport.errors import SettingsError, TransportError
+from transport.providers.sql import merging
 from transport.providers.sql.decoding import Decoder, distinct_names, fetched
 from transport.providers.sql.encoding import slices, sql_text
 from transport.providers.sql.link import Link, replace_marks
 from transport.providers.sql.options import SqlOptions
-from transport.providers.sql.relations import (
-    Relation,
-    Rows,
-    Table,
-    fact,
-    stored_field,
-)
+from transport.providers.sql.relations import Relation, Rows, Table, fact, stored_field
 from transport.providers.sql.session import Access, Session
 from transport.providers.sql.standard_dialects import TRAITS, Traits
 from transport.providers.sql.storing import usual_type
@@ -126,6 +121,9 @@ class StandardSession(Session):
         preparer = self._dialect.identifier_preparer
         quoted = preparer.quote(name)
         return quoted.replace("%%", "%") if preparer._double_percents else quoted
+
+    def default_schema(self) -> str | None:
+        return self.options.schema or self._dialect.default_schema_name
 
     def tables(self) -> list[Table]:
         inspector, schema = sa.inspect(self._connection), self.options.schema
@@ -322,7 +320,7 @@ class StandardSession(Session):
     def merge(self, table: Table, staged: Table, schema: pa.Schema, key: Sequence[str]) -> None:
         if self._traits.merges:
             self.run(
-                self.merge_statement(table, staged, schema, key)
+                merging.statement(self, table, staged, schema, key)
                 + ";" * (self._dialect.name == "mssql")
             )
         else:

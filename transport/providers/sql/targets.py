@@ -8,10 +8,7 @@ import pyarrow as pa
 from transport.contract import Plan
 from transport.errors import DataError
 from transport.providers.sql.loading import Loader
-from transport.providers.sql.relations import (
-    Table,
-    fact,
-)
+from transport.providers.sql.relations import Table, fact
 from transport.providers.sql.session import OWN_PREFIX, Session
 from transport.values.casting import cast_exact
 from transport.values.kinds import kind
