@@ -34,7 +34,8 @@ class Bench(View):
         """Why the chain stopped, if it did."""
         self._side_by_side: str | None = None
         self._tries_edits = False
-        self._drafts: dict[str, Path] = {}
+        self.drafts: dict[str, Path] = {}
+        """By alias, the edited files that the last run used in place of the stored ones."""
         self.run()
         if self.error and not (self.steps and self.steps[-1].error):
             raise self.error
@@ -70,9 +71,9 @@ class Bench(View):
         # Until the loop ends, so that a stopped run never passes for a whole one.
         self.error = PluginError("The run was stopped.")
         try:
-            self._drafts = self._edited_files() if self._tries_edits else {}
+            self.drafts = self._edited_files() if self._tries_edits else {}
             for entry in self.chain:
-                self.steps.append(step := transport.check_plugin(entry, frame, drafts=self._drafts))
+                self.steps.append(step := transport.check_plugin(entry, frame, drafts=self.drafts))
                 if step.after is None:
                     self.error = step.error
                     return
@@ -103,7 +104,7 @@ class Bench(View):
         return [
             f"This ran your edits to {file.name}. Readers and jobs use the stored copy until you "
             f"run: %transport plugin-add {alias} {shlex.quote(os.path.relpath(file))}"
-            for alias, file in self._drafts.items()
+            for alias, file in self.drafts.items()
         ]
 
     def findings(self) -> str:

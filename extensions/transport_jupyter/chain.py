@@ -4,6 +4,7 @@ import ast
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from transport import TransportError
@@ -52,13 +53,15 @@ def plugin_names() -> list[str]:
     return [name for name, origin in pairs if origin == "built-in" or "@" in name]
 
 
-def fields(entry: Entry, host: Host, *, scoped: bool = False) -> list[Field]:
+def fields(
+    entry: Entry, host: Host, *, scoped: bool, drafts: Mapping[str, Path] | None = None
+) -> list[Field]:
     """The plugin's parameters, and any others that the entry gives."""
     from transport.plugins.registry import Modules
     from transport.plugins.steps import find
 
     try:
-        parameters = find(entry["use"], Modules()).parameters()
+        parameters = find(entry["use"], Modules(drafts)).parameters()
     except TransportError:
         parameters = []
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}

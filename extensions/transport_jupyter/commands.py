@@ -159,7 +159,7 @@ def _short_warnings() -> Iterator[None]:
             return f"warning: {message}\n"
         return usual(message, category, *place, **named)
 
-    warnings.formatwarning = short  # type: ignore[assignment]
+    warnings.formatwarning = short
     try:
         yield
     finally:

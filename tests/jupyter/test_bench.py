@@ -105,6 +105,7 @@ def test_reload_leaves_the_stored_plugin_as_it_was_until_it_is_added_again(bench
     assert len(bench.after) == 2
     control(bench, "Reload").click()
     assert (len(bench.after), len(nightly())) == (3, 2)
+    assert control(bench, "minimum").placeholder == "0"
     assert "%transport plugin-add demo demo.py" in saved_state(bench)
 
     assert "replaces" in shell.value("%transport plugin-add demo demo.py")

@@ -16,7 +16,9 @@ class BenchBox(ipw.VBox):  # type: ignore[misc]
     def __init__(self, bench: Bench) -> None:
         self._bench, events = bench, Events()
         self._heading, self._findings, self._code = html("tp-top"), html("tp-findings"), html()
-        self._editor = PluginEditor(bench.chain, bench.host, events, self._run, scoped=False)
+        self._editor = PluginEditor(
+            bench.chain, bench.host, events, self._run, scoped=False, drafts=lambda: bench.drafts
+        )
         bar = row(
             "tp-bar",
             html("tp-label", "Plugins"),

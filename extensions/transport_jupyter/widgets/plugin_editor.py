@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import ipywidgets as ipw
@@ -23,9 +24,10 @@ class PluginEditor:
         changed: Callable[[], None],
         *,
         scoped: bool,
+        drafts: Callable[[], dict[str, Path]] = dict,
     ) -> None:
         self._entries, self._host, self._events = entries, host, events
-        self._changed, self._scoped = changed, scoped
+        self._changed, self._scoped, self._drafts = changed, scoped, drafts
         self.menu = events.on_change(classed(ipw.Dropdown(), "tp-add"), self._add)
         self.steps = column("tp-steps")
 
@@ -46,7 +48,7 @@ class PluginEditor:
         title = rendering.badge("key", str(position + 1)) + rendering.span(
             "tp-name", chain.title(entry)
         )
-        fields = chain.fields(entry, self._host, scoped=self._scoped)
+        fields = chain.fields(entry, self._host, scoped=self._scoped, drafts=self._drafts())
         return row(
             "tp-step",
             html("tp-step-name", title),
