@@ -198,7 +198,7 @@ _later_plugins_option = list_option("--plugins", metavar="NAMES", help="Plugins 
 
 def _catalog(source: Any, settings: dict[str, Any], **flags: Any) -> Picker:
     given = {name: value for name, value in flags.items() if value}
-    return Picker(source, host=_given(_HOST), **{**settings, **given})
+    return Picker(source, _given(_HOST), **{**settings, **given})
 
 
 def _plugin_test(plugin: Any, data: Any, parameters: dict[str, Any], plugins: Any) -> Bench:

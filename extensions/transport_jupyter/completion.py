@@ -1,6 +1,5 @@
 """Tab completion from what is on this machine or already seen. It never asks a source."""
 
-import glob
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -100,9 +99,21 @@ def _values(
             from transport.providers import registry as providers
 
             return providers.names()
+        case "name" if command.startswith("state-"):
+            from transport.jobs import records
+
+            return records.names()
     return _paths(word) if isinstance(parameter, click.Argument) else ()
 
 
 def _paths(word: str) -> list[str]:
-    found = glob.glob(f"{glob.escape(word)}*")  # noqa: PTH207
-    return [f"{path}/" if Path(path).is_dir() else path for path in sorted(found)]
+    """Each is spelt as it was begun, so `~/` stays."""
+    typed, slash, start = word.rpartition("/")
+    with suppress(OSError, RuntimeError):
+        found = sorted(Path(typed + slash).expanduser().iterdir())
+        return [
+            f"{typed}{slash}{path.name}{'/' * path.is_dir()}"
+            for path in found
+            if path.name.startswith(start) and (start or not path.name.startswith("."))
+        ]
+    return []

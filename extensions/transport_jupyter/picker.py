@@ -43,7 +43,8 @@ _NOTHING_TICKED = "Tick a stream first, or set picker.selection."
 class Picker(View):
     """Takes what `transport.get.reader` does. Making one discovers the source."""
 
-    def __init__(self, source: Any = None, /, *, host: Host | None = None, **settings: Any) -> None:
+    def __init__(self, source: Any = None, host: Host | None = None, /, **settings: Any) -> None:
+        # `host` has no keyword, since host= is the setting that names a server.
         super().__init__(host)
         self.chain = chain.entries(settings.pop("plugins", None))
         endpoint = transport.get.reader(source, **settings).endpoint

@@ -243,3 +243,19 @@ def test_tab_completes_without_asking_a_source(shell, monkeypatch):
         "%transport write frame ehr --if-exists up": ["upsert"],
     }
     assert {text: completed(shell, text) for text in expected} == expected
+
+
+def test_tab_completes_paths_under_home_and_the_names_of_jobs(shell, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    shell.value("%transport copy clinic.db out.db --table visits --name nightly")
+    assert completed(shell, "%transport read ~/cli") == ["~/clinic.db"]
+    assert completed(shell, "%transport state-show ") == ["nightly"]
+
+
+def test_the_picker_takes_a_servers_host_as_a_setting(shell, postgresql):
+    transport.get.writer(**postgresql).write({"id": [1]}, table="visits")
+    shell.user_ns["settings"] = postgresql
+    by_magic = shell.value("%transport catalog $settings")
+    for picker in (by_magic, transport_jupyter.Picker(**postgresql)):
+        assert 'host="127.0.0.1"' in picker.code
+        assert picker.preview().id.tolist() == [1]
