@@ -242,3 +242,15 @@ def test_a_lone_name_that_we_wrote_is_never_a_title():
 def test_a_totals_row_with_a_remark_draws_a_warning():
     [warning] = read("a,b\nx,1\ny,2\nTotal (2 rows),3\n").warnings
     assert "Line 4" in warning
+
+
+@pytest.mark.parametrize("header", ["Q1: age,Q2: score", "#id,score"])
+def test_names_that_look_like_remarks_stay_the_header_above_a_row_of_words(header):
+    result = read(f"{header}\nunknown,refused\n34,5\n41,6\n")
+    assert result.table.column_names == header.split(",")
+    assert len(result.table) == 3
+
+
+def test_a_first_row_that_types_names_is_the_header():
+    result = read("Name:,b\nn,m\n1,2\n", types={"b": "text"})
+    assert result.columns == {"Name:": ["n", "1"], "b": ["m", "2"]}

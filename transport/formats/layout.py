@@ -22,6 +22,7 @@ _TITLE = re.compile(
     r"|\b(exported|generated|created|printed|as of)\b.*\d|\w \w.*\b(19|20)\d\d$",
     re.IGNORECASE,
 )
+_DATED = re.compile(r"\b(19|20)\d\d\b|\d[-/.:]\d\d")
 _RANGE = re.compile(r"([A-Z]{1,4})([1-9]\d*)?(?::([A-Z]{1,4})([1-9]\d*)?)?")
 _ROWS_COMPARED = 10
 
@@ -196,7 +197,9 @@ def _may_be_title(row: Cells, below: Sequence[Cells], shape: _Shape, *, before_b
         return False
     sentence = _is_prose(row) and (before_blank or not any(map(_is_prose, below)))
     dated = before_blank and any(map(_is_value, row))
-    return extent(row) < shape.most_filled or _is_marked(row) or sentence or dated
+    # As wide as the table, `Q1: age` and `#id` are more often names than remarks.
+    stamped = before_blank or row[0].startswith("# ") or any(map(_DATED.search, row))
+    return extent(row) < shape.most_filled or (_is_marked(row) and stamped) or sentence or dated
 
 
 def _only_titles(

@@ -204,3 +204,10 @@ def test_a_small_file_that_grows_during_a_read_displaces_no_row(tmp_path, monkey
     grow = lambda *_: made(tmp_path, {"a.csv": "n\n1\n9\n"})  # noqa: E731
     monkeypatch.setattr("transport.formats.inference.tables._Typing.report", grow)
     assert pd.concat(transport.get.reader(tmp_path).chunks())["n"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("values", [("1.234", "1,5"), ("2.5", "1,234"), ("1.234", "1.234,5")])
+def test_a_file_does_not_settle_the_decimal_mark_of_one_with_another_separator(tmp_path, values):
+    made(tmp_path, {"a.csv": f"k,n\nx,{values[0]}\n", "b.csv": f"k;n\ny;{values[1]}\n"})
+    with pytest.warns(transport.TransportWarning, match="decimal"):
+        assert rows(tmp_path)["n"] == list(values)

@@ -288,3 +288,36 @@ def test_a_writer_with_no_header_goes_on_matching_by_name(tmp_path, name):
     writer.write({"a": 1, "b": 2})
     writer.write({"b": 4, "a": 3})
     assert rows(tmp_path / name, header=["a", "b"]) == {"a": [1, 3], "b": [2, 4]}
+
+
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [
+        ("a;n\nx;1.234\ny;1.234.567\n", [1234567, 2.125]),
+        ("a;n\n" + "x;1\n" * 60 + "y;1,5\n", [1.5, 2.125]),
+        ('a,n\nx,"1.234,5"\n', [1234.5, 2.125]),
+        ("a\tn\nx\t1,234\ny\t1,234,567\n", [1234567, 2.125]),
+        ("a;n\nx;1\n", [1, 2.125]),
+        ("a,n\n555.123.456,1\n", [1, 2.125]),
+    ],
+    ids=["points group", "late comma", "quoted comma", "commas group", "no mark", "a phone"],
+)
+def test_an_appended_fraction_is_not_read_as_thousands(tmp_path, stored, expected):
+    (path := tmp_path / "t.csv").write_text(stored)
+    transport.get.writer(path).write([{"a": "z", "n": 2.125}], if_exists="append")
+    assert transport.get.reader(path).read()["n"].tolist()[-2:] == expected
+
+
+def test_a_decimal_comma_that_an_append_cannot_see_draws_a_warning(tmp_path):
+    (path := tmp_path / "t.csv").write_text("a;n\n" + "x;1\n" * 60 + "y;1,5\n" + "x;1\n" * 20_000)
+    transport.get.writer(path).write([{"a": "z", "n": 2.125}], if_exists="append")
+    with pytest.warns(transport.TransportWarning, match="decimal"):
+        assert transport.get.reader(path).read()["n"].iloc[-1] == "2.1250"
+
+
+@pytest.mark.parametrize("separator", [", ", " | "])
+def test_an_append_keeps_the_spaces_beside_separators(tmp_path, separator):
+    (path := tmp_path / "t.csv").write_text("n,a,b\n1,x,y\n".replace(",", separator))
+    added = [{"n": 2, "a": " p ", "b": None}, {"n": None, "a": "q ", "b": "r s"}]
+    transport.get.writer(path).write(added, if_exists="append")
+    assert transport.get.reader(path).arrow().to_pylist() == [{"n": 1, "a": "x", "b": "y"}, *added]

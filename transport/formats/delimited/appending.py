@@ -17,8 +17,10 @@ from transport.formats.delimited.writing import DelimitedEncoder, Style
 from transport.formats.text_input import utf8_chunks
 from transport.formats.text_output import ending_of
 
-_COMMA_FRACTION = re.compile(r"-?[\d.]+,\d+")
-_POINT_FRACTION = re.compile(r"-?[\d,]+\.(\d\d?|\d{4,})")
+_SHOWS_POINT = re.compile(r"-?([\d,]+\.(\d\d?|\d{4,})|(0|\d{4,}|\d+,[\d,]+)\.\d+|\d+(,\d{3}){2,})")
+_SHOWS_COMMA = re.compile(r"-?\d{1,3}(\.\d{3})+,\d+")
+_HINTS_AT_COMMA = re.compile(r"-?([\d.]+,\d+|\d{1,3}(\.\d{3}){2,})")
+_ONE_GROUP = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _DATE = re.compile(r"\s*(\d\d?)([-/.])(\d\d?)\2\d{4}\b")
 
 
@@ -38,15 +40,17 @@ def continuation(
     if unnamed_last and not any("".join(row[len(header) - 1 :]).strip() for row in dialect.sample):
         header, spare_field = header[:-1], True
     names = tuple(layout.column_names(header))
+    tail, size = ending_of(document, options.encoding) or (b"", 0)
+    mark, is_sure = _decimal_mark(dialect, tail, options)
     style = Style(
         dialect.delimiter,
-        options.decimal or _decimal_mark(dialect),
+        mark,
         dialect.line_end,
         _day_orders(names, dialect.sample, options.dayfirst),
+        avoids_groups=not is_sure,
     )
     titled = replace(style, preamble=_preamble(document, options, dialect))
     anew = functools.partial(DelimitedEncoder, options=options, style=titled)
-    tail, size = ending_of(document, options.encoding) or (b"", 0)
     if not (end := rows_end(tail, dialect.delimiter)):
         return Continuation(names, None, anew)
     end += len(null_rows(tail[end:], dialect.line_end))
@@ -55,7 +59,7 @@ def continuation(
     opening = "" if tail[:end].endswith((b"\n", b"\r")) else dialect.line_end
     if opening:
         require_whole_last_row(document, options, dialect)
-    continued = replace(style, spare_field=spare_field, opening=opening)
+    continued = replace(style, spare_field=spare_field, opening=opening, padding=dialect.padding)
     encoder = functools.partial(DelimitedEncoder, options=options, style=continued)
     return Continuation(names, encoder, anew, None if harmless else size - len(tail) + end)
 
@@ -70,12 +74,22 @@ def _preamble(document: Document, options: FormatOptions, dialect: Dialect) -> b
     return BOM_UTF8 * has_bom + above[: dialect.table_start]
 
 
-def _decimal_mark(dialect: Dialect) -> str:
-    if dialect.delimiter == ",":
-        return "."
-    cells = [cell.strip() for row in dialect.sample for cell in row]
-    commas = any(map(_COMMA_FRACTION.fullmatch, cells))
-    return "," if commas and not any(map(_POINT_FRACTION.fullmatch, cells)) else "."
+def _decimal_mark(dialect: Dialect, tail: bytes, options: FormatOptions) -> tuple[str, bool]:
+    """The mark, and whether the first and last rows leave no doubt of it."""
+    if given := options.decimal or {".": ",", ",": "."}.get(options.thousands or ""):
+        return given, True
+    cells, delimiter = [cell.strip() for row in dialect.sample for cell in row], dialect.delimiter
+    if not any(map(_SHOWS_POINT.fullmatch, cells)) and delimiter != "," and b"," in tail:
+        cells += re.split(rf' *["\r\n{re.escape(delimiter)}] *', tail.decode("latin-1"))[1:]
+    if any(map(_SHOWS_POINT.fullmatch, cells)):
+        return ".", True
+    hints = list(filter(_HINTS_AT_COMMA.fullmatch, cells))
+    if any(map(_SHOWS_COMMA.fullmatch, hints)):
+        return ",", True
+    if delimiter == ",":
+        return ".", not hints
+    is_sure = any("," in hint and not _ONE_GROUP.fullmatch(hint) for hint in hints)
+    return "," if is_sure or (hints and delimiter == ";") else ".", is_sure
 
 
 def _day_orders(

@@ -44,9 +44,11 @@ class Records:
 
 def blocks(document: Document, options: FormatOptions, dialect: Dialect) -> Iterator[Block]:
     """The rows between the header and whatever follows the table."""
-    size = len(dialect.header) * _BYTES_PER_COLUMN
-    size = min(max(size, BLOCK_BYTES), BLOCK_BYTES * _LARGEST_BLOCK_MULTIPLE)
-    chunks = _after(utf8_chunks(document, options.encoding, size), dialect.start)
+    least = len(dialect.header) * _BYTES_PER_COLUMN
+    size = min(max(least, BLOCK_BYTES), BLOCK_BYTES * _LARGEST_BLOCK_MULTIPLE)
+    # A short first block gives a second thread work in a file of a few megabytes.
+    first_size = min(max(least, size // 4), size)
+    chunks = _after(utf8_chunks(document, options.encoding, size, first_size), dialect.start)
     found = _whole_rows(chunks, document.name, dialect)
     if options.cell_range and (last_line := cell_range(options.cell_range).last_row):
         found = _up_to(found, last_line, dialect)

@@ -80,12 +80,8 @@ def dialect_of(document: Document, options: FormatOptions, usual_delimiter: str)
         names = options.header if isinstance(options.header, list) else ()
         return Dialect(delimiter, tuple(names), skipped_bytes + len(text.encode()))
     top = filled[0] if options.header is True else 0
-    may_have_titles = options.header is True and above is None and layout.extent(rows[top].cells)
-    if all(len(row.cells) == 1 for row in rows):
-        is_named = isinstance(options.types, dict) and rows[top].cells[0].strip() in options.types
-        may_have_titles = may_have_titles and not is_named and text[rows[top].start] != '"'
     other_header = None
-    if may_have_titles:
+    if options.header is True and above is None and _may_be_titled(text, rows, top, options):
         cells = [row.cells for row in rows]
         top = layout.header_position(cells)
         if (other := layout.other_header(cells, top)) is not None:
@@ -114,6 +110,15 @@ def dialect_of(document: Document, options: FormatOptions, usual_delimiter: str)
         other_header,
         is_whole and len(text) < _SAMPLE_BYTES,
     )
+
+
+def _may_be_titled(text: str, rows: Sequence[_Row], top: int, options: FormatOptions) -> bool:
+    """Not if the first row has a name from `types`, or is a lone name in quotes, as we write it."""
+    cells, widest = rows[top].cells, max(layout.extent(row.cells) for row in rows[: top + 10])
+    typed = options.types if isinstance(options.types, dict) else {}
+    is_named = layout.extent(cells) == widest and any(cell.strip() in typed for cell in cells)
+    is_quoted = text[rows[top].start] == '"' and all(len(row.cells) == 1 for row in rows)
+    return bool(layout.extent(cells)) and not (is_named or is_quoted)
 
 
 def unclosed_quote(name: str, line: int) -> DataError:

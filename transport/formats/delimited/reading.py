@@ -47,7 +47,7 @@ def read_together(
     for file in in_parallel(opened, range(len(documents))):
         file.report(notes)
         files.append(file)
-    delimiters = {file.delimiter for file in files}
+    delimiters = {file.delimiter for file in files if file.shows_delimiter} or {files[0].delimiter}
     # The semicolon leaves the most in doubt, and the comma the next most.
     delimiter = next((mark for mark in ";," if mark in delimiters), "\t")
 
@@ -62,7 +62,7 @@ def read_together(
             else:
                 yield from files[run[0]].tasks(notes)
 
-    conventions = Conventions("everything", delimiter)
+    conventions = Conventions("everything", delimiter, mixes_origins=len(delimiters) > 1)
     for position, table in typed_pieces(pieces, options, conventions, scan, notes):
         yield from gathered[position].parted(table) if position in gathered else [(position, table)]
 
@@ -86,6 +86,7 @@ class _File:
         self._first_row = dialect.sample[0] if dialect.sample else ()
         self._dialect = replace(dialect, sample=())
         self.delimiter = dialect.delimiter
+        self.shows_delimiter = len(dialect.header) > 1
         self.header_if_small = dialect.header if dialect.is_small else None
         self._width = len(dialect.header) + dialect.spare_field
         area = layout.cell_range(options.cell_range) if options.cell_range else layout.CellRange()

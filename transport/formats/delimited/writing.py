@@ -25,6 +25,7 @@ from transport.values.kinds import MOMENTS, NUMBERS, Column, kind
 _FORMULA = r"^([\t\r\n]|[\s\x{a0}]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
 _NEGATIVE = r"^-(\d[\d.,]*([eE][-+]?\d+)?|inf|P[\dDTHMS.]+)$"
 """A number or a duration, which no spreadsheet runs."""
+_LIKE_A_GROUP = r"^-?[1-9]\d{0,2}\.\d{3}$"
 _TEXT_KINDS = {"text", "json", "nested", "other", "bytes", "duration"}
 _PLAIN_DELIMITERS = DELIMITERS + "~^"
 _ROWS_AT_ONCE = 4096
@@ -38,6 +39,10 @@ class Style:
     day_orders: Mapping[str, str] = field(default_factory=dict)
     """For a column, a regex replacement that reorders year, month and day."""
     spare_field: bool = False
+    padding: str = ""
+    """The separator with its spaces, if the file has any."""
+    avoids_groups: bool = False
+    """Write 2.125 as 2.1250, which a file that has the other decimal mark cannot take for 2125."""
     preamble: bytes = b""
     """A BOM and title lines, to write above the header."""
     opening: str | None = None
@@ -58,7 +63,7 @@ class DelimitedEncoder:
         self._ends_in_null_row = False
         # Where nothing else shows the separator, any of the usual ones could be taken for it.
         alone = len(schema) == 1 or options.for_spreadsheet or options.header is not True
-        self._special = f'"\r\n{style.delimiter}{DELIMITERS if alone else ""}'
+        self._special = f'"\r\n{style.delimiter}{style.padding[:1]}{DELIMITERS if alone else ""}'
         self._unquoted = csv.WriteOptions(
             include_header=False,
             batch_size=_ROWS_AT_ONCE,
@@ -97,15 +102,16 @@ class DelimitedEncoder:
     def _lines(self, table: pa.Table) -> memoryview:
         style = self._style
         fields = list(map(self._fields, table.column_names, table.columns))
-        if len(fields) > 1 and not style.spare_field:
+        if len(fields) > 1 and not (style.spare_field or style.padding):
             # Twice as fast as joining, but it refuses any field that has quotes.
             with suppress(pa.ArrowInvalid):
                 lines = pa.BufferOutputStream()
                 csv.write_csv(pa.table(fields, table.column_names), lines, self._unquoted)
                 return memoryview(lines.getvalue()).cast("B")
         join = functools.partial(pc.binary_join_element_wise, null_handling="replace")
-        fields[-1] = join(fields[-1], style.delimiter * style.spare_field + style.line_end, "")
-        return joined_bytes(join(*fields, style.delimiter))
+        separator = style.padding or style.delimiter
+        fields[-1] = join(fields[-1], separator * style.spare_field + style.line_end, "")
+        return joined_bytes(join(*fields, separator))
 
     def _fields(self, name: str, column: Column) -> pa.Array:
         style, family = self._style, kind(column.type)
@@ -116,6 +122,8 @@ class DelimitedEncoder:
         text = spelled(column)
         if family in _TEXT_KINDS:
             return _quoted(self._disarmed(text), self._special)
+        if family in NUMBERS and style.avoids_groups:
+            text = pc.replace_substring_regex(text, _LIKE_A_GROUP, r"\00")
         if family in NUMBERS and style.decimal != ".":
             return _quoted(pc.replace_substring(text, ".", style.decimal), self._special)
         if family in MOMENTS and name in style.day_orders:

@@ -41,6 +41,8 @@ class Conventions:
 
     infers: Literal["everything", "iso", "nothing"]
     delimiter: str = ","
+    mixes_origins: bool = False
+    """The files differ in separator, so one's decimal mark says nothing of another's 1.234."""
 
 
 def _booleans(text: pa.Array) -> Fit | None:
@@ -287,6 +289,7 @@ def _readings(
         options.decimal,
         options.thousands,
         conventions.delimiter,
+        guesses_groups=not conventions.mixes_origins,
         lenient=wanted is not None,
         floats=wanted in {None, "float"},
     )

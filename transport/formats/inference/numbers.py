@@ -53,19 +53,25 @@ class _Spelling:
 
 @functools.cache
 def number_readings(
-    decimal: str | None, thousands: str | None, delimiter: str, *, lenient: bool, floats: bool
+    decimal: str | None,
+    thousands: str | None,
+    delimiter: str,
+    *,
+    guesses_groups: bool,
+    lenient: bool,
+    floats: bool,
 ) -> tuple[Reading, ...]:
     """From the plainest to the rarest."""
     return tuple(
         reading
-        for spelling in _spellings(decimal, thousands, delimiter, lenient)
+        for spelling in _spellings(decimal, thousands, delimiter, guesses_groups, lenient)
         for reading in _readings(spelling)
         if floats or reading.type != pa.float64()
     )
 
 
 def _spellings(
-    decimal: str | None, thousands: str | None, delimiter: str, lenient: bool
+    decimal: str | None, thousands: str | None, delimiter: str, guesses_groups: bool, lenient: bool
 ) -> Iterator[_Spelling]:
     decimal = decimal or {".": ",", ",": "."}.get(thousands or "")
     guessing = decimal is None and thousands is None
@@ -73,7 +79,8 @@ def _spellings(
         rival = guessing and delimiter == ";"
         yield _Spelling(".", "", _ONE_GROUP if rival else None, lenient)
     for mark, other in (".,", ",."):
-        groups = other + _QUIET_MARKS if thousands is None else thousands
+        usual = other if guesses_groups or not guessing else ""
+        groups = usual + _QUIET_MARKS if thousands is None else thousands
         groups += _QUIET_MARKS[2:] if thousands == " " else ""
         doubtful = f"{_ONE_GROUP}|{_IP_ADDRESS}"
         if mark == delimiter == ",":
