@@ -93,3 +93,10 @@ def test_what_cannot_be_done_is_refused_before_any_row_is_read(table):
 
     with pytest.raises(SettingsError, match="needs key="):
         transport.get.writer(**table).write(frames(), if_exists="upsert")
+
+
+def test_a_name_with_outer_spaces_can_be_appended_to_its_own_csv(tmp_path):
+    writer = transport.get.writer(tmp_path / "t.csv")
+    writer.write({"Weight ": 1})
+    writer.write({"Weight ": 2})
+    assert transport.get.reader(tmp_path / "t.csv").read().iloc[:, 0].tolist() == [1, 2]

@@ -34,13 +34,13 @@ class SchemaPlanner:
         return self._plan is not None
 
     def stored_names(self, names: Sequence[str]) -> list[str]:
-        """Each name as it is stored, ignoring case where that is unambiguous."""
+        """Each name as it is stored, ignoring case and outer spaces where that is unambiguous."""
         if all(name in self._fields for name in names):
             return list(names)
-        folded = [name.casefold() for name in names]
+        folded = [name.strip().casefold() for name in names]
         alike: dict[str, list[str]] = {}
         for stored in self._fields:
-            alike.setdefault(stored.casefold(), []).append(stored)
+            alike.setdefault(stored.strip().casefold(), []).append(stored)
         return [
             alike[fold][0] if len(alike.get(fold, ())) == 1 == folded.count(fold) else name
             for name, fold in zip(names, folded, strict=True)
@@ -212,5 +212,7 @@ def _longest(text: Column) -> int:
 def _shown(field: pa.Field) -> str:
     if native := (field.metadata or {}).get(NATIVE_TYPE):
         return str(native.decode())
+    if field.type == pa.int64():
+        return "bigint"
     limit = _max_length(field)
     return f"text({limit})" if limit else type_name(field.type)
