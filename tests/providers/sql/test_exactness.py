@@ -76,7 +76,7 @@ def test_pandas_types_get_fitting_columns(db):
     }
     frame = pd.DataFrame([values] * 30).astype({"unsigned": "uint64", "category": "category"})
     db.writer().write(frame, "t")
-    for table in (db.reader().arrow("t"), db.reader().arrow(sql="select * from t")):
+    for table in (db.reader().arrow("t"), db.reader().arrow(sql="select t.* from t")):
         assert {name: python_values(table[name])[0] for name in values} == values
 
 
@@ -130,7 +130,7 @@ def test_postgresql_types_are_exact_both_ways(db):
     )
     db.writer().write(db.reader().arrow("t"), "u", if_exists="upsert", key="c3")
     db.writer().write(db.reader().arrow("t"), "u", if_exists="upsert", key="c3")
-    for table in (db.reader().arrow("u"), db.reader().arrow(sql="select * from t")):
+    for table in (db.reader().arrow("u"), db.reader().arrow(sql="select t.* from t")):
         assert [python_values(values) for values in table.columns] == [[case[2]] for case in cases]
     with pytest.raises(transport.DataError) as caught:
         db.writer().write([{"c10": "Zebedee"}], "u")
@@ -195,7 +195,7 @@ def test_mariadb_types_are_exact_both_ways(db):
         f"insert into t select {', '.join(case[1] for case in cases)} from seq_1_to_30",
     )
     db.writer().write(db.reader().arrow("t"), "t")
-    for table in (db.reader().arrow("t"), db.reader().arrow(sql="select * from t")):
+    for table in (db.reader().arrow("t"), db.reader().arrow(sql="select t.* from t")):
         assert [python_values(values) for values in table.columns] == [[c[2]] * 60 for c in cases]
     ordered = db.reader().read(sql="select c0, seq from t, seq_1_to_3 order by seq desc")
     assert ordered["seq"].is_monotonic_decreasing
@@ -283,8 +283,8 @@ def test_sqlite_packed_reads_equal_plain_ones(db, encoding):
     }
     db.writer().write(pa.table(columns), "t")
     db.run("update t set blobbed = x'00', fraction = 1.5 where rowid = 2000")
-    packed, plain = db.reader().arrow("t"), db.reader().arrow(sql="select * from t")
-    assert packed.schema == plain.schema
+    packed, plain = db.reader().arrow("t"), db.reader().arrow(sql="select t.* from t")
+    assert db.reader().arrow(sql="select * from t").schema == packed.schema == plain.schema
     assert packed.to_pylist() == plain.to_pylist()
     assert packed["x"].to_pylist() == columns["x"].tolist()
 

@@ -18,7 +18,8 @@ _REFUSING = {
     "update or delete on table|parent row|violates foreign key …": (
         "Another table refers to its rows, so use if_exists='upsert' to change them."
     ),
-    "permission denied for|command denied": "Ask the database's owner for a grant.",
+    "used by a view": "Drop the view, run this again, and make the view anew.",
+    "permission denied (for|to)|command denied": "Ask the database's owner for a grant.",
     "could not decode to utf-8": "Select the column as bytes, with cast(… as blob) in sql=.",
     "disk i/o|is full|no space left|file too large": (
         "Check that its disk has space, and run it again."

@@ -219,9 +219,9 @@ class SqliteSession(Session):
 
     def fetch_all(self, relation: Relation, fields: Sequence[pa.Field]) -> Rows | None:
         last = sqlite_packed.last_of_first_rows(self, relation.sql)
-        if last is None:
+        if last is None or not (packed := sqlite_packed.worth_packing(self, relation.sql, fields)):
             return None
-        return Rows(fields, sqlite_packed.batches(self, relation.sql, fields, last))
+        return Rows(fields, sqlite_packed.batches(self, relation.sql, fields, packed, last))
 
     def fetch_as_typed(self, sql: str, values: Sequence[Any]) -> Rows:
         declared = self._declared_types(sql)

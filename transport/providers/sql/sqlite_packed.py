@@ -44,14 +44,25 @@ def last_of_first_rows(session: Session, table: str) -> int | None:
     return None
 
 
-def batches(
-    session: Session, table: str, fields: Sequence[pa.Field], last: int
-) -> Generator[list[Column]]:
-    """One stretch is parsed on another thread while SQLite packs the next."""
+def worth_packing(
+    session: Session, table: str, fields: Sequence[pa.Field]
+) -> dict[str, pa.DataType]:
+    """The columns to pack, unless they are too few to pay for a second pass over the rows."""
     floats = _prints_floats_exactly(session)
     packed = {c.name: t for c in fields if (t := _packing(c, floats=floats)) is not None}
     for name in _long(session, table, [c.name for c in fields if kind(c.type) == "text"]):
         packed.pop(name, None)
+    return packed if len(packed) > 2 or len(packed) == len(fields) else {}
+
+
+def batches(
+    session: Session,
+    table: str,
+    fields: Sequence[pa.Field],
+    packed: dict[str, pa.DataType],
+    last: int,
+) -> Generator[list[Column]]:
+    """One stretch is parsed on another thread while SQLite packs the next."""
 
     def finished(stretch: str, parsing: Future[dict[str, Column]]) -> list[Column]:
         columns = parsing.result()

@@ -1,6 +1,7 @@
 """How values live in SQLite, which has five types and lets any column hold any of them."""
 
 import datetime as dt
+import functools
 import re
 import uuid
 from collections.abc import Callable, Sequence
@@ -60,6 +61,7 @@ _BY_AFFINITY = {"integer": pa.int64(), "text": pa.large_string(), "real": pa.flo
 _NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
 
 
+@functools.lru_cache
 def affinity(declared: str) -> str:
     """SQLite's own rule for what a column converts its values to."""
     rules = {
