@@ -23,6 +23,8 @@ FORKER = """
 import json, os, signal, sys, time, traceback
 import transport, transport.jobs.job, pandas, psycopg, adbc_driver_postgresql.dbapi
 import transport.providers.sql.postgresql, transport.providers.sql.sqlite
+import transport.providers.sql.postgresql_arrow, urllib.request
+import sqlalchemy.dialects.postgresql, sqlalchemy.dialects.sqlite
 job = transport.get.etl(**json.loads(sys.argv[1]))
 for line in sys.stdin:
     started = time.monotonic()
