@@ -19,7 +19,7 @@ _PLACE_IN_CONFIG = re.compile(
     r"|repository|project|dataset|domain|subdomain)$"
 )
 _VALUE_IN_SQL = re.compile(r"'(?:[^']|'')*'|\b\d+\b")
-_VALUE_IN_URL = re.compile(r"(?<=[^/]/)[^/?]*\d{3}[^/?]*|(?<==)[^&]*")
+_VALUE_IN_URL = re.compile(r"(?<=[^/]/)(?!v\d+(?:/|$))[^/?]*\d[^/?]*|(?<==)[^&]*")
 
 
 def store_identity(endpoint: Endpoint[Any]) -> str:
@@ -56,10 +56,10 @@ def scan_outline(endpoint: Endpoint[ReadSettings], scan: Scan) -> tuple[str, boo
     The second part says whether there were any.
     """
     provider, location, url, narrowing, places = _store(endpoint)
-    query = scan.query and " ".join(scan.query.text.split())
+    query = " ".join(scan.query.text.split()) if scan.query else ""
     texts = [location, url, query]
     bare = [_VALUE_IN_URL.sub("", text) if "://" in str(text) else text for text in texts[:2]]
-    bare.append(query and _VALUE_IN_SQL.sub("", query))
+    bare.append(_VALUE_IN_SQL.sub("", query))
     bodies = [value for name, value in narrowing if name in _BODIES]
     narrowing = [pair for pair in narrowing if pair[0] not in _BODIES]
     values = [scan.params, scan.filters, scan.query and scan.query.params, *bodies]

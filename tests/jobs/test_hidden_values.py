@@ -6,6 +6,7 @@ import pytest
 
 import transport
 from transport.get import etl
+from transport.identity import scan_outline
 from transport.jobs import saved_state
 
 KEY = "c1f0a9d27be84356a7e1d09b5f3c8e42"
@@ -111,6 +112,25 @@ def test_an_append_through_plugins_resumes_anywhere(clinic, depot, move_machine,
         if night % 4 != 2:
             move_machine()
         assert job.run().rows_written == sum(what != "x" for what, _ in rows)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"location": "http://127.0.0.1:8/v2/patients/MRN7/visits"},
+        {"location": "http://127.0.0.1:8/visits?mrn=MRN7"},
+        {"location": "http://127.0.0.1:8/visits", "params": {"mrn": "MRN7"}},
+        {"location": "a.db", "sql": "select * from visits where mrn = 'MRN7'"},
+        {"location": "a.db", "sql": "select * from visits where mrn = :m", "params": {"m": "MRN7"}},
+    ],
+)
+def test_the_readable_identity_of_a_source_names_no_patient(source):
+    def outline(old, new):
+        reading = transport.get.reader(**json.loads(json.dumps(source).replace(old, new))).start()
+        return scan_outline(reading.endpoint, *reading.scans(several=False))
+
+    assert outline("MRN7", "MRN8") == outline("", "") != outline("visits", "labs")
+    assert outline("", "")[1]
 
 
 def test_an_append_that_began_with_no_rows_resumes_anywhere(clinic, depot, move_machine):
