@@ -1,6 +1,7 @@
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -203,3 +204,29 @@ def test_a_wait_for_a_duckdb_file_names_the_program_that_has_it(db, caplog):
             db.writer(lock_timeout=4).write({"id": 1}, "t")
         holder.communicate(b"\n")
     assert f"(PID {holder.pid})" in caplog.text
+
+
+@on("sqlite")
+@pytest.mark.parametrize(
+    ("lock", "call"),
+    [("begin exclusive", "read"), ("begin immediate", "write"), ("begin", "write")],
+)
+def test_a_wait_for_a_sqlite_lock_can_be_stopped_or_outlasted(db, lock, call):
+    db.run("create table t (id int)")
+
+    def attempt(**settings):
+        if call == "read":
+            return db.reader(**settings).read("t")
+        return db.writer(**settings).write({"id": 1}, "t")
+
+    with closing(sqlite3.connect(db.native["database"], check_same_thread=False)) as other:
+        other.execute(lock)
+        other.execute("select * from t").fetchall()
+        threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            attempt(lock_timeout=3600)
+        release = threading.Timer(0.5, other.rollback)
+        release.start()
+        attempt()
+        release.join()
+    assert len(db.run("select * from t")) == (call == "write")

@@ -10,7 +10,12 @@ import sqlalchemy as sa
 from transport.errors import NotFoundError, SettingsError
 from transport.providers.sql import advice
 from transport.providers.sql.link import Link
-from transport.providers.sql.options import IN_MEMORY, DuckdbOptions, SqlOptions
+from transport.providers.sql.options import (
+    IN_MEMORY,
+    SQLITE_WAIT_SECONDS,
+    DuckdbOptions,
+    SqlOptions,
+)
 from transport.providers.sql.session import Access, Session
 from transport.providers.sql.standard import StandardSession
 
@@ -85,7 +90,7 @@ def engine_for(options: SqlOptions) -> sa.Engine:
         if (timeout := _TIMEOUTS.get(url.get_driver_name())) and timeout not in url.query:
             arguments[timeout] = options.connect_timeout
         if url.get_backend_name() == "sqlite":
-            arguments |= {"timeout": options.lock_timeout, "check_same_thread": False}
+            arguments |= {"timeout": SQLITE_WAIT_SECONDS, "check_same_thread": False}
         if url.get_driver_name() == "pymysql" and url.password:
             # PyMySQL would encode it as Latin-1.
             arguments["password"] = url.password.encode()

@@ -11,12 +11,15 @@ from transport.providers.sql.session import Access
 def linked(options: ServerOptions, access: Access) -> Link:
     import pymysql
     from pymysql.constants import CLIENT
-    from sqlalchemy.dialects.mysql.pymysql import dialect
 
-    _, from_url = dialect(dbapi=pymysql).create_connect_args(options.address())
+    address = options.parts("database")
+    if options.url:
+        from sqlalchemy.dialects.mysql.pymysql import dialect
+
+        address = dict(dialect(dbapi=pymysql).create_connect_args(options.address())[1])
     arguments = {
         "connect_timeout": options.connect_timeout,
-        **from_url,
+        **address,
         **options.driver_arguments(),
     }
     if "ssl_ca" in arguments:

@@ -28,6 +28,8 @@ FilePath = Annotated[
 ]
 Port = Annotated[int, Field(gt=0, lt=65536)]
 IN_MEMORY = ":memory:"
+SQLITE_WAIT_SECONDS = 0.2
+"""SQLite waits for a lock where Ctrl-C cannot reach it, so it waits briefly and is asked again."""
 
 
 class SqlOptions(Options):
@@ -128,6 +130,16 @@ class ServerOptions(SqlOptions):
             username=self.username,
             password=self.password.get_secret_value() if self.password else None,
         )
+
+    def parts(self, database: str) -> dict[str, Any]:
+        """The address when there is no URL, without the time that SQLAlchemy takes to import.
+
+        `database` is the driver's word for that setting.
+        """
+        password = self.password.get_secret_value() if self.password else None
+        given = {"port": self.port, database: self.database, "user": self.username}
+        given |= {"host": self.host or "localhost", "password": password}
+        return {name: value for name, value in given.items() if value}
 
     def driver_arguments(self) -> dict[str, Any]:
         tls = {name: value for name, value in self if name.startswith("ssl") and value is not None}

@@ -42,12 +42,14 @@ _READING_SETTINGS = (
 def connect(options: ServerOptions, access: Access) -> Session:
     import psycopg
 
-    url = options.address()
+    address = options.parts("dbname")
+    if options.url:
+        url = options.address()
+        address = {**url.translate_connect_args(username="user", database="dbname"), **url.query}
     arguments = {
         "connect_timeout": options.connect_timeout,
         "fallback_application_name": "transport",
-        **url.translate_connect_args(username="user", database="dbname"),
-        **url.query,
+        **address,
         **options.driver_arguments(),
         "client_encoding": "UTF8",
     }

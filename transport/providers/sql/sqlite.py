@@ -7,6 +7,7 @@ other's file locks, which corrupts databases.
 import datetime as dt
 import re
 import sqlite3
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +21,7 @@ from transport.providers.sql.decoding import Decoder, distinct_names, fetched
 from transport.providers.sql.definitions import redeclared
 from transport.providers.sql.encoding import slices
 from transport.providers.sql.link import MARK, Link
-from transport.providers.sql.options import IN_MEMORY, FileOptions, SqlOptions
+from transport.providers.sql.options import IN_MEMORY, SQLITE_WAIT_SECONDS, FileOptions, SqlOptions
 from transport.providers.sql.relations import Operand, Relation, Rows, Table, fact, native_type
 from transport.providers.sql.session import OWN_PREFIX, UNTYPED, Access, Session
 from transport.query import STANDARD, Query, Syntax
@@ -53,7 +54,7 @@ def connect(options: FileOptions, access: Access) -> Session:
     new = access is Access.WRITE and not options.path().exists()
     raw = sqlite3.connect(
         IN_MEMORY if options.location() == IN_MEMORY else f"{options.path().as_uri()}?mode={mode}",
-        **{"timeout": options.lock_timeout, **options.driver_options},
+        **{"timeout": SQLITE_WAIT_SECONDS, **options.driver_options},
         uri=True,
         isolation_level=None,
         check_same_thread=False,
@@ -86,8 +87,21 @@ class SqliteSession(Session):
     def __init__(self, link: Link, options: SqlOptions, access: Access) -> None:
         super().__init__(link, options, access)
         self.most_values = link.raw.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+        self._cancelled = False
+
+    def run(self, sql: str, values: Sequence[Any] = ()) -> int:
+        deadline = time.monotonic() + self.options.lock_timeout
+        while True:
+            try:
+                return super().run(sql, values)
+            except sqlite3.OperationalError as error:
+                busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+                if not busy or self._cancelled or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.01)
 
     def begin(self) -> None:
+        self._cancelled = False
         if self.link.raw.in_transaction:
             raise SettingsError("The engine's connection is in a transaction. Commit it first.")
         if self.access is Access.WRITE:
@@ -98,6 +112,8 @@ class SqliteSession(Session):
         else:
             self.run("begin")
             self.run("pragma query_only = on")
+            # The first read takes the lock that the others need.
+            self.run("select 1 from sqlite_master limit 1")
 
     def rollback(self) -> None:
         self.link.raw.set_authorizer(None)
@@ -106,6 +122,7 @@ class SqliteSession(Session):
         self.run("pragma query_only = off")
 
     def cancel(self) -> None:
+        self._cancelled = True
         with suppress(sqlite3.Error):
             self.link.raw.interrupt()
 
