@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from transport.formats.singer.long_numbers import floats_keep_digits
+from transport.formats.long_numbers import floats_keep_digits
 from transport.values.numbers import float_keeps
 
 NUMBERS = st.one_of(

@@ -15,7 +15,7 @@ import pyarrow.json
 from transport.errors import DataError
 from transport.formats.json_blocks import Block
 from transport.formats.json_records import too_deep
-from transport.formats.singer.long_numbers import floats_keep_digits, may_underflow
+from transport.formats.long_numbers import floats_keep_digits, may_underflow
 from transport.formats.text_input import count_lines, require_utf8
 from transport.values.json_values import decode, encode
 from transport.values.numbers import parse_number

@@ -1,4 +1,7 @@
 import datetime as dt
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pyarrow as pa
 import pytest
@@ -88,3 +91,40 @@ def test_sums_are_integers_and_odd_types_are_text(visits):
     table = visits.arrow(sql=query)
     assert table["n"].type == pa.int64()
     assert table.to_pylist() == [{"n": 2, "big": 2**64 - 2, "zoned": "10:00:00+05"}]
+
+
+ENDLESS = "select sum(a.id * b.id % c.id) from t a, t b, t c"
+STOPPED = """
+import os, signal, sys, threading, transport
+reader = transport.get.reader(sys.argv[1])
+reader.read(sql="select 1 from t")
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    reader.read(sql=sys.argv[2])
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
+
+@pytest.fixture
+def numbers(tmp_path):
+    transport.get.writer(tmp_path / "t.parquet").write(pa.table({"id": range(1, 20_000)}))
+    return tmp_path / "t.parquet"
+
+
+def test_a_query_can_be_cancelled_from_another_thread(numbers):
+    reader = transport.get.reader(numbers)
+    with ThreadPoolExecutor() as pool:
+        reading = pool.submit(reader.read, sql=ENDLESS)
+        while wait([reading], 0.3).not_done:
+            reader.cancel()
+    with pytest.raises(transport.TransportError, match="cancelled"):
+        reading.result()
+    assert reader.read(sql="select count(*) n from t")["n"].tolist() == [19_999]
+
+
+@pytest.mark.slow
+def test_the_stop_button_ends_a_query(numbers):
+    command = [sys.executable, "-c", STOPPED, str(numbers), ENDLESS]
+    assert subprocess.check_output(command, text=True, timeout=60) == "stopped\n"

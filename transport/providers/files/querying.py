@@ -4,7 +4,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from itertools import chain
 from typing import Any
 
@@ -12,7 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from transport.contract import BATCH_ROWS
-from transport.errors import DataError, NotFoundError, SettingsError
+from transport.errors import DataError, NotFoundError, SettingsError, StoreError
 from transport.formats.layout import column_names
 from transport.providers.files.backlog import Backlog
 from transport.query import Query
@@ -22,6 +22,7 @@ from transport.values.settling import settled
 from transport.values.text import to_text
 
 _STREAMING_MEMORY = "256MB"
+_CANCELLED = "The query was cancelled."
 _DUCKDB_DIGITS = 38
 _AS_TEXT = {"BIGNUM", "BIT", "TIME WITH TIME ZONE", "UHUGEINT"}
 _SETTINGS = {
@@ -32,14 +33,31 @@ _SETTINGS = {
 
 
 def answer(
-    query: Query, names: list[str], read: Callable[[str], Iterable[pa.Table]], *, whole: bool
+    query: Query,
+    names: list[str],
+    read: Callable[[str], Iterable[pa.Table]],
+    cancels: set[Callable[[], None]],
+    *,
+    whole: bool,
 ) -> Generator[pa.Table]:
+    """While the query runs, `cancels` holds a function that stops it from another thread."""
     text, values = query.bind(lambda position: f"${position}")
     with ExitStack() as stack:
         spill = stack.enter_context(tempfile.TemporaryDirectory())
         limits = {} if whole else {"memory_limit": _STREAMING_MEMORY}
         settings: dict[str, Any] = {**_SETTINGS, **limits, "temp_directory": spill}
         connection = stack.enter_context(duckdb.connect(":memory:", config=settings))
+        cancelled = threading.Event()
+
+        def cancel() -> None:
+            cancelled.set()
+            with suppress(duckdb.Error):
+                connection.interrupt()
+
+        # Closing waits for DuckDB's threads, which the stop button alone does not end.
+        stack.callback(cancel)
+        stack.callback(cancels.discard, cancel)
+        cancels.add(cancel)
         connection.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
         connection.execute("SET lock_configuration = true")
         try:
@@ -48,10 +66,16 @@ def answer(
                 rows = stack.enter_context(closing(Backlog(bounded=not whole)))
                 for table in read(name):
                     rows.add(_converted(table, _for_duckdb))
+                    if cancelled.is_set():
+                        raise StoreError(_CANCELLED)
                 connection.register(spelling, _Replay(rows))
             yield from _rows(connection.sql(text, params=values or None))
-        except (duckdb.Error, OSError, pa.ArrowInvalid) as error:
-            if getattr(error, "errno", None):
+        except (duckdb.Error, OSError, pa.ArrowInvalid, RuntimeError) as error:
+            if cancelled.is_set():
+                raise StoreError(_CANCELLED) from None
+            if str(error).startswith("Query interrupted"):
+                raise KeyboardInterrupt from None
+            if getattr(error, "errno", None) or isinstance(error, RuntimeError):
                 raise
             raise _explained(error, names) from None
 

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -111,6 +111,7 @@ class Contents:
 class FileSource(Source):
     def __init__(self, options: FolderOptions) -> None:
         self._options, self._storage = options, storage_for(options)
+        self._cancels: set[Callable[[], None]] = set()
 
     def contents(self) -> Contents:
         return Contents(self._storage, self._options)
@@ -178,7 +179,11 @@ class FileSource(Source):
             return self.tables(contents, Scan(streams[name], whole=scan.whole), notes)
 
         assert scan.query is not None
-        return answer(scan.query, list(streams), read, whole=scan.whole)
+        return answer(scan.query, list(streams), read, self._cancels, whole=scan.whole)
+
+    def cancel(self) -> None:
+        for cancel in list(self._cancels):
+            cancel()
 
     def close(self) -> None:
         self._storage.close()
