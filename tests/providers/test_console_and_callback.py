@@ -8,7 +8,7 @@ import transport
 
 def test_the_console_aligns_columns_and_spells_out_control_characters(capsys):
     transport.get.writer(provider="console").write({"id": [1, None], "note": ["\x1b[2J", "ok"]})
-    assert capsys.readouterr().out == "id  note\n1   \\x1b[2J\n    ok\n"
+    assert capsys.readouterr().out == "id  note\n--  -------\n1   \\x1b[2J\n    ok\n"
 
 
 def test_the_console_prints_exact_json(capsys):

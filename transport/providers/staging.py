@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from transport.contract import Batch, Plan
+from transport.contract import Batch, Plan, Sink
 from transport.values.spool import Spool
 
 
@@ -42,3 +42,24 @@ class Staging:
         if self._spool is not None:
             self._spool.close()
         self._steps, self._spool, self.rows = [], None, 0
+
+
+class SendingSink(Sink):
+    """A sink for a receiver that cannot be looked into. Its `commit` sends what is staged."""
+
+    schemaless = True
+
+    def __init__(self) -> None:
+        self._staging = Staging()
+
+    def describe(self, stream: str) -> None:
+        return None
+
+    def prepare(self, plan: Plan) -> None:
+        pass
+
+    def write(self, batch: Batch) -> None:
+        self._staging.write(batch)
+
+    def close(self) -> None:
+        self._staging.clear()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import msgspec
 import pyarrow as pa
 
-from transport.contract import Batch, Plan, Sink, State
+from transport.contract import State
 from transport.errors import SettingsError, StoreError, TransportError
 from transport.formats import documents
 from transport.formats.json_records import json_lines
@@ -18,16 +18,14 @@ from transport.providers.http.pages import placed
 from transport.providers.http.records import ITSELF, reports_failure
 from transport.providers.http.source import stream_name
 from transport.providers.http.urls import shown, with_params
-from transport.providers.staging import Staging
+from transport.providers.staging import SendingSink
 from transport.values.json_values import encode
 from transport.values.unify import concat
 
 _BATCH_ROWS = 1000
 
 
-class HttpSink(Sink):
-    schemaless = True
-
+class HttpSink(SendingSink):
     def __init__(self, options: HttpOptions) -> None:
         if options.method == "GET":
             raise SettingsError("A writer sends rows with method= 'POST', 'PUT' or 'PATCH'.")
@@ -42,20 +40,11 @@ class HttpSink(Sink):
         self._method, self._format = options.method or "POST", options.format or "json"
         # A second PUT to an address replaces the first.
         self.commits_midway = self._method != "PUT" or options.batch_size is not None
-        self._staging = Staging()
+        super().__init__()
         self._accepted = self._batches_accepted = 0
 
     def default_stream(self) -> str:
         return stream_name(self._options.url)
-
-    def describe(self, stream: str) -> None:
-        return None
-
-    def prepare(self, plan: Plan) -> None:
-        pass
-
-    def write(self, batch: Batch) -> None:
-        self._staging.write(batch)
 
     def commit(self, state: State | None) -> None:
         total = self._accepted + self._staging.rows
