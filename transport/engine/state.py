@@ -19,7 +19,7 @@ _LONGEST_FILE_NAME = 200
 def load(name: str, folder: str = "state") -> dict[str, Any]:
     """The document, or an empty one."""
     path = home.own().root / folder / f"{file_name(name)}.json"
-    return _content(path.read_bytes(), str(path))["state"] if path.exists() else {}  # type: ignore[no-any-return]
+    return _content(path.read_bytes(), str(path))["state"] if path.exists() else {}
 
 
 def save(name: str, document: dict[str, Any], folder: str = "state") -> None:

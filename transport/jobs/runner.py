@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from transport.engine.prefetch import awaited
 from transport.errors import Boundary, NotFoundError, TransportError, suggestion
 from transport.jobs import files, records
 from transport.jobs.job import Job
@@ -135,7 +136,7 @@ def _run(
             futures = {
                 d.name: pool.submit(contextvars.copy_context().run, outcome, d) for d in definitions
             }
-            return Results({name: future.result() for name, future in futures.items()})
+            return Results({name: awaited(future) for name, future in futures.items()})
         except BaseException:
             interrupted.set()
             pool.shutdown(wait=False, cancel_futures=True)
