@@ -147,12 +147,13 @@ class Wire:
                 destination.shutdown(socket.SHUT_RDWR)
 
     def _cut(self, origin, destination, data):
-        self.left = None
+        # The next run may connect before this returns, and must be left alone.
+        self.left, doomed = None, self._sockets.copy()
         origin.shutdown(socket.SHUT_RDWR)
         if self.delivers_last:
             destination.sendall(data)
             time.sleep(0.05)
-        for other in self._sockets:
+        for other in doomed:
             with suppress(OSError):
                 other.shutdown(socket.SHUT_RDWR)
 
