@@ -68,7 +68,7 @@ def test_a_file_that_exists_needs_a_choice_once(tmp_path):
     path = tmp_path / "t.csv"
     transport.get.writer(path).write(ROWS)
     writer = transport.get.writer(path)
-    with pytest.raises(SettingsError, match="if_exists"):
+    with pytest.raises(SettingsError, match="t.csv. Give if_exists"):
         writer.write(ROWS)
     writer.write(ROWS[:1], if_exists="replace")
     writer.write(ROWS[1:])

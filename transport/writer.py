@@ -23,7 +23,7 @@ from transport.values.casting import Leeway
 from transport.values.kinds import kind, parse_type
 
 
-def rules_from(call: WriteSettings, stream: str) -> Rules:
+def rules_from(call: WriteSettings, stream: str, endpoint: Endpoint[WriteSettings]) -> Rules:
     """The rules that the settings spell out. With no `if_exists`, an append."""
     return Rules(
         stream,
@@ -33,6 +33,7 @@ def rules_from(call: WriteSettings, stream: str) -> Rules:
         types={name: parse_type(given) for name, given in (call.types or {}).items()},
         schema_changes=call.schema_changes or "forbid",
         leeway=Leeway(call.round, call.timezone),
+        place=str(endpoint),
     )
 
 
@@ -123,7 +124,7 @@ class Writer:
         stream = endpoint.call.table or self.sink.default_stream() or self.sink.unnamed_stream()
         if stream is None:
             raise SettingsError("Say which table to write with table=.")
-        rules = rules_from(endpoint.call, stream)
+        rules = rules_from(endpoint.call, stream, endpoint)
         must_choose = endpoint.call.if_exists is None and endpoint.provider.default_mode is None
         if must_choose and stream not in self._committed | self._staged:
             rules = replace(rules, refuse="existing")

@@ -140,7 +140,9 @@ class _StreamLoad:
         if rules.refuse == "existing" or self._sink.has_rows(rules.stream):
             state = "exists" if rules.refuse == "existing" else "holds rows"
             modes = " or ".join(repr(mode) for mode in self._provider.modes)
-            raise SettingsError(f"{rules.stream!r} already {state}. Give if_exists= {modes}.")
+            raise SettingsError(
+                f"{rules.stream!r} already {state} in {rules.place}. Give if_exists= {modes}."
+            )
 
     def stage(self, batch: Batch, version: int | None) -> None:
         rules, table, first_row = self.rules, batch.data, self.rows_seen

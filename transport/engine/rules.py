@@ -25,6 +25,8 @@ class Rules:
     schema_changes: SchemaChanges = "forbid"
     leeway: Leeway = STRICT
     delete_missing: bool = False
+    place: str = "the target"
+    """The store, for messages."""
 
     def check(self, provider: Provider) -> None:
         """Refuse what this provider cannot do."""

@@ -72,7 +72,7 @@ class Target:
         key = call.key or (() if call.if_exists == "append" else self.job.key)
         key = own_key if self.needs_own_key(stream) else key
         rules = replace(
-            rules_from(call, self.table(stream)),
+            rules_from(call, self.table(stream), self.endpoint),
             key=key,
             schema_changes=call.schema_changes or "add",
             delete_missing=self.job.delete_missing and call.if_exists != "replace",

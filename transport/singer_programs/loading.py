@@ -107,7 +107,8 @@ class _Input:
 
 def _rules(writer: Writer, first: Batch) -> Rules:
     call, provider = writer.endpoint.call, writer.endpoint.provider
-    rules = rules_from(call, call.table or writer.sink.default_stream() or first.stream)
+    stream = call.table or writer.sink.default_stream() or first.stream
+    rules = rules_from(call, stream, writer.endpoint)
     own_key = () if call.if_exists == "append" else first.key
     rules = replace(rules, key=call.key or own_key, schema_changes=call.schema_changes or "add")
     upserts = call.if_exists is None and rules.key and "upsert" in provider.modes
