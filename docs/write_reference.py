@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import click
-from transport.jobs.settings import JobSettings
 
 import transport
 from transport import support
 from transport.call_settings import ReadSettings, WriteSettings
 from transport.cli.app import app
+from transport.jobs.settings import JobSettings
 from transport.providers import registry
 
 FOLDER = Path(__file__).with_name("reference")

@@ -10,8 +10,8 @@ from tests.support.processes import BIN
 
 CHUNKS = "assert sum(map(len, transport.get.reader(url, table=table).chunks())) == rows"
 JOB = """
-report = transport.get.etl({'url': url, 'table': table}, {'path': out, 'if_exists': 'replace'}).run()
-assert report.rows_written == rows
+job = transport.get.etl({'url': url, 'table': table}, {'path': out, 'if_exists': 'replace'})
+assert job.run().rows_written == rows
 """
 
 
