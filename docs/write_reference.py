@@ -57,7 +57,7 @@ def settings_page():
 def commands_page():
     yield "# Commands"
     yield "The words after `transport` in a shell are the words after `%transport` in a notebook."
-    root = click.Context(app, info_name="transport", terminal_width=100, max_content_width=100)
+    root = click.Context(app, info_name="transport", terminal_width=100, **app.context_settings)
     for name, command in sorted(app.commands.items()):
         yield f"## {name}"
         yield f"```text\n{command.get_help(click.Context(command, root, name))}\n```"
