@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from transport.errors import SettingsError, StoreError, TransportError
 from transport.providers.sql.decoding import Decoder, any_decimal, cast_to, distinct_names
 from transport.providers.sql.definitions import redeclared
 from transport.providers.sql.link import MARK, Link
+from transport.providers.sql.new_files import UncommittedFile
 from transport.providers.sql.options import IN_MEMORY, FileOptions
 from transport.providers.sql.relations import (
     Operand,
@@ -80,16 +82,25 @@ def connect(options: FileOptions, access: Access) -> Session:
             if not turn.acquire(timeout=options.lock_timeout):
                 raise StoreError(f"Another writer holds {options.location()}. Let it finish.")
             undo.callback(turn.release)
-        unused = undo.enter_context(ExitStack())
-        if access is Access.WRITE and not path.exists():
-            unused.callback(Path(f"{path}.wal").unlink, missing_ok=True)
-            unused.callback(path.unlink, missing_ok=True)
-        raw = undo.enter_context(_opened(options, access))
+            file = UncommittedFile(path)
+            undo.callback(file.keep)
+            raw = _opened(options, access)
+            undo.callback(file.close, partial(_is_empty, raw), raw.close)
+        else:
+            raw = undo.enter_context(_opened(options, access))
         raw.execute("set autoinstall_known_extensions = false")
         raw.execute("set python_enable_replacements = false; set enable_progress_bar = false")
         session = DuckdbSession(Link(raw, (duckdb.Error,), undo.pop_all().close), options, access)
-    session.on_commit = unused.pop_all
+    if access is Access.WRITE:
+        session.on_commit = file.keep
     return session
+
+
+def _is_empty(raw: duckdb.DuckDBPyConnection) -> bool:
+    """Another process may have made the file, and filled it, while this one waited to open it."""
+    with suppress(duckdb.Error), raw.cursor() as fresh:
+        return not fresh.execute("select 1 from information_schema.tables limit 1").fetchall()
+    return False
 
 
 def _opened(options: FileOptions, access: Access) -> duckdb.DuckDBPyConnection:

@@ -9,7 +9,8 @@ import re
 import sqlite3
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from transport.providers.sql.decoding import Decoder, distinct_names, fetched
 from transport.providers.sql.definitions import redeclared
 from transport.providers.sql.encoding import slices
 from transport.providers.sql.link import MARK, Link
+from transport.providers.sql.new_files import UncommittedFile
 from transport.providers.sql.options import IN_MEMORY, SQLITE_WAIT_SECONDS, FileOptions, SqlOptions
 from transport.providers.sql.relations import Operand, Relation, Rows, Table, fact, native_type
 from transport.providers.sql.session import OWN_PREFIX, UNTYPED, Access, Session
@@ -49,32 +51,39 @@ def require_file(options: FileOptions, access: Access) -> None:
 
 def connect(options: FileOptions, access: Access) -> Session:
     require_file(options, access)
-    # A read-only connection could not roll back the journal of a writer that was killed.
-    mode = "rwc" if access is Access.WRITE else "rw"
-    new = access is Access.WRITE and not options.path().exists()
-    raw = sqlite3.connect(
+    if access is not Access.WRITE:
+        # A read-only connection could not roll back the journal of a writer that was killed.
+        raw = _opened(options, "rw")
+        return SqliteSession(Link(raw, (sqlite3.Error,), raw.close), options, access)
+    with ExitStack() as undo:
+        file = UncommittedFile(options.path().resolve())
+        undo.callback(file.keep)
+        raw = _opened(options, "rwc")
+        undo.pop_all()
+    close = partial(file.close, partial(_is_empty, raw, options.path()), raw.close)
+    session = SqliteSession(Link(raw, (sqlite3.Error,), close), options, access)
+    session.on_commit = file.keep
+    return session
+
+
+def _opened(options: FileOptions, mode: str) -> sqlite3.Connection:
+    raw: sqlite3.Connection = sqlite3.connect(
         IN_MEMORY if options.location() == IN_MEMORY else f"{options.path().as_uri()}?mode={mode}",
         **{"timeout": SQLITE_WAIT_SECONDS, **options.driver_options},
         uri=True,
         isolation_level=None,
         check_same_thread=False,
     )
-
-    def close() -> None:
-        if new:
-            _remove_if_unused(raw, options.path())
-        raw.close()
-
-    return SqliteSession(Link(raw, (sqlite3.Error,), close), options, access)
+    return raw
 
 
-def _remove_if_unused(raw: sqlite3.Connection, path: Path) -> None:
-    """A write that commits nothing leaves no file. The lock shows that nobody else is using it."""
+def _is_empty(raw: sqlite3.Connection, path: Path) -> bool:
+    """Getting the lock shows that no other program is writing to it."""
     with suppress(sqlite3.Error, OSError):
         raw.execute("pragma busy_timeout = 0")
         raw.execute("begin immediate")
-        if not path.stat().st_size:
-            path.unlink()
+        return not path.stat().st_size
+    return False
 
 
 class SqliteSession(Session):
