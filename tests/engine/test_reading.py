@@ -7,7 +7,7 @@ import pytest
 import transport
 from transport.contract import Activation, Batch, Checkpoint
 from transport.engine.batches import gathered, rechunked, without_versions
-from transport.engine.prefetch import prefetched
+from transport.prefetch import prefetched
 
 
 @pytest.fixture

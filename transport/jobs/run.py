@@ -9,13 +9,13 @@ from dataclasses import replace
 from transport.contract import BATCH_ROWS, Batch, Event, Scan, StateDocument
 from transport.engine.cursor import Bookmark, Delivery, Tracker, Trackers
 from transport.engine.load import stage
-from transport.engine.prefetch import prefetched
 from transport.errors import StoreError
 from transport.jobs.ledger import Ledger
 from transport.jobs.settings import JobSettings
 from transport.jobs.standing import Standing
 from transport.jobs.watching import Watched, padded
 from transport.plugins.pipeline import Pipeline
+from transport.prefetch import prefetched
 from transport.progress import Progress
 from transport.query import Query
 from transport.reading import Reading

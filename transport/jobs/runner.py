@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from transport.engine.prefetch import awaited
 from transport.errors import Boundary, NotFoundError, TransportError, suggestion
 from transport.jobs import files, records
 from transport.jobs.job import Job
 from transport.jobs.preview import Preview
 from transport.markup import html_text, printable
+from transport.prefetch import awaited
 from transport.report import Report
 
 type Outcome = Report | Preview | TransportError

@@ -11,13 +11,13 @@ import pyarrow as pa
 
 from transport.contract import Batch, Event, Notes, StateDocument
 from transport.engine.load import Load, stage
-from transport.engine.prefetch import prefetched
 from transport.engine.rules import Rules
 from transport.errors import Boundary, DataError, StoreError
 from transport.formats.singer.decoder import Decoder, Decoding
 from transport.formats.singer.messages import blocks_of, widen_pipe
 from transport.formats.singer.schema import DELETED_AT
 from transport.plugins.pipeline import Pipeline
+from transport.prefetch import prefetched
 from transport.singer_programs.keys import repeats, require_no_new_repeats
 from transport.singer_programs.settings import TargetSettings
 from transport.values.json_values import encode

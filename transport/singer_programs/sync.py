@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from transport.contract import Activation, Batch, Checkpoint, Event, Scan, Source, StateDocument
 from transport.engine.cursor import Delivery, Tracker, Trackers, hinted
-from transport.engine.prefetch import prefetched
 from transport.engine.scan import require_columns
 from transport.errors import NotFoundError, SettingsError, suggestion
 from transport.formats.flattening import SEPARATOR, flatten
 from transport.formats.singer.catalog import Document, Entry, entries_of
 from transport.formats.singer.encoder import Encoder
 from transport.formats.singer.shaping import FieldPath, pruned
+from transport.prefetch import prefetched
 from transport.reader import Reader
 from transport.singer_programs.bookmarks import as_state, bookmark_from
 from transport.singer_programs.catalogs import described, outline, replication_key

@@ -14,6 +14,7 @@ import pyarrow as pa
 from transport.contract import BATCH_ROWS
 from transport.errors import DataError, NotFoundError, SettingsError, StoreError
 from transport.formats.layout import column_names
+from transport.prefetch import prefetched
 from transport.providers.files.backlog import Backlog
 from transport.query import Query
 from transport.values.casting import try_cast
@@ -69,7 +70,8 @@ def answer(
                     if cancelled.is_set():
                         raise StoreError(_CANCELLED)
                 connection.register(spelling, _Replay(rows))
-            yield from _rows(connection.sql(text, params=values or None))
+            # DuckDB may work on the calling thread without ever looking for Ctrl-C.
+            yield from prefetched(_rows(connection, text, values), cancel)
         except (duckdb.Error, OSError, pa.ArrowInvalid, RuntimeError) as error:
             if cancelled.is_set():
                 raise StoreError(_CANCELLED) from None
@@ -147,7 +149,10 @@ def _for_duckdb(column: Column) -> Column:
     return column
 
 
-def _rows(result: duckdb.DuckDBPyRelation) -> Generator[pa.Table]:
+def _rows(
+    connection: duckdb.DuckDBPyConnection, text: str, values: list[Any]
+) -> Generator[pa.Table]:
+    result = connection.sql(text, params=values or None)
     declared = [str(data_type) for data_type in result.types]
     names = result.columns
     names = names if len(set(names)) == len(names) else column_names(names)

@@ -1,6 +1,6 @@
 import threading
 
-from transport.engine import prefetch
+from transport import prefetch
 
 
 def test_a_read_that_ignores_cancel_is_left_to_close_by_itself(monkeypatch):
