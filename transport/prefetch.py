@@ -17,8 +17,8 @@ def prefetched[Item](items: Generator[Item], cancel: Callable[[], None]) -> Gene
 
     def read() -> None:
         while (answer := wanted.get()) is not None:
-            _settle(answer, lambda: next(items, None))
-        _settle(closed, items.close)
+            settle(answer, lambda: next(items, None))
+        settle(closed, items.close)
 
     # An executor would join its thread at exit, and so wait for a server that never answers.
     context = contextvars.copy_context()
@@ -44,7 +44,7 @@ def awaited[Result](future: Future[Result]) -> Result:
     return future.result()
 
 
-def _settle[Result](future: Future[Result], work: Callable[[], Result]) -> None:
+def settle[Result](future: Future[Result], work: Callable[[], Result]) -> None:
     try:
         future.set_result(work())
     except BaseException as error:

@@ -14,7 +14,14 @@ import click
 import transport
 from transport import PluginError, SettingsError, TransportError, TransportWarning, connections
 from transport.cli.app import app
-from transport.cli.arguments import list_option, plugins_option, settings_option, source_settings
+from transport.cli.arguments import (
+    if_exists_option,
+    key_option,
+    list_option,
+    plugins_option,
+    settings_option,
+    source_settings,
+)
 from transport.cli.output import Message, Rows
 from transport.errors import Boundary, suggestion
 from transport.redaction import scrub
@@ -221,12 +228,8 @@ def _plugin_add(alias: str, shared: bool) -> Message:
 @click.argument("frame", type=click.UNPROCESSED)
 @click.argument("target", type=click.UNPROCESSED)
 @click.option("--table", help="The table or sheet.")
-@click.option(
-    "--if-exists",
-    type=click.Choice(["append", "replace", "upsert", "fail"]),
-    help="What to do with rows that are already there.",
-)
-@list_option("--key", metavar="NAMES", help="The columns that identify a row.")
+@if_exists_option
+@key_option
 @plugins_option
 @settings_option("--set", "settings", help="Any other setting of the target.")
 def write(frame: Any, target: Any, settings: dict[str, Any], **flags: Any) -> transport.Report:

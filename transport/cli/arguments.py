@@ -71,3 +71,9 @@ plugins_option = list_option(
     "--plugins", metavar="NAMES", help="Plugins to run, in order. Give parameters as JSON."
 )
 shared_option = click.option("--shared", is_flag=True, help="Use the team's shared folder.")
+if_exists_option = click.option(
+    "--if-exists",
+    type=click.Choice(["append", "replace", "upsert", "fail"]),
+    help="What to do with rows that are already there.",
+)
+key_option = list_option("--key", metavar="NAMES", help="The columns that identify a row.")

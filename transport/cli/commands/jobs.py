@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import transport
-from transport.cli.arguments import list_option, plugins_option, settings_option, source_settings
+from transport.cli.arguments import (
+    if_exists_option,
+    key_option,
+    plugins_option,
+    settings_option,
+    source_settings,
+)
 from transport.cli.output import Message
 
 if TYPE_CHECKING:
@@ -32,12 +38,8 @@ _file_option = click.option(
 @click.argument("target", type=click.UNPROCESSED)
 @click.option("--table", help="The table to read. Without it, every table.")
 @click.option("--to-table", help="The table to write, if its name differs.")
-@click.option(
-    "--if-exists",
-    type=click.Choice(["append", "replace", "upsert", "fail"]),
-    help="What to do with rows that are already there.",
-)
-@list_option("--key", metavar="NAMES", help="The columns that identify a row.")
+@if_exists_option
+@key_option
 @click.option("--cursor", metavar="COLUMN", help="Copy only rows that are new by this column.")
 @click.option("--lookback", metavar="WINDOW", help="Also look this far back for late rows.")
 @click.option("--delete-missing", is_flag=True, help="Remove rows that the source no longer has.")

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 
+from transport.prefetch import settle
 from transport.providers.sql.options import SqlOptions
 from transport.providers.sql.session import Access, Session
 
@@ -81,14 +82,8 @@ def interruptible[Result](session: Session, work: Callable[[], Result]) -> Resul
     if threading.current_thread() is not threading.main_thread() or not session.link.any_thread:
         return work()
     outcome: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    thread = threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True)
+    context = contextvars.copy_context()
+    thread = threading.Thread(target=context.run, args=[settle, outcome, work], daemon=True)
     try:
         thread.start()
         while not wait([outcome], _POLL_SECONDS).done:
